@@ -1,0 +1,17 @@
+"""Overlap and topology of binary masks."""
+
+from .betti import betti0_matching, count_components, count_loops, label_components
+from .metrics import METRICS, Reference, cldice, correct_paths, dice, score
+
+__all__ = [
+    "METRICS",
+    "Reference",
+    "betti0_matching",
+    "cldice",
+    "correct_paths",
+    "count_components",
+    "count_loops",
+    "dice",
+    "label_components",
+    "score",
+]

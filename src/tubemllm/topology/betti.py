@@ -1,0 +1,51 @@
+"""Components and loops of binary masks.
+
+`connectivity` is the foreground's, 8 or 4. The background always takes the other one.
+"""
+
+import cv2
+import numpy as np
+
+from ..errors import InputError
+from .masks import as_mask, as_mask_pair
+
+
+def label_components(mask: np.ndarray, connectivity: int = 8) -> tuple[int, np.ndarray]:
+    """Return the number of components and an int32 map: 0 for background, else 1 to count."""
+    _require_connectivity(connectivity)
+    count_with_background, labels = cv2.connectedComponents(
+        as_mask(mask).view(np.uint8), connectivity=connectivity
+    )
+    return count_with_background - 1, labels
+
+
+def count_components(mask: np.ndarray, connectivity: int = 8) -> int:
+    """Return β0, the number of foreground components."""
+    return label_components(mask, connectivity)[0]
+
+
+def count_loops(mask: np.ndarray, connectivity: int = 8) -> int:
+    """Return β1, the number of background components that do not reach the border."""
+    _require_connectivity(connectivity)
+    # The frame joins all background that reaches the border into one component.
+    framed_background = np.pad(~as_mask(mask), 1, constant_values=True)
+    return count_components(framed_background, 4 if connectivity == 8 else 8) - 1
+
+
+def betti0_matching(prediction: np.ndarray, reference: np.ndarray, connectivity: int = 8) -> int:
+    """Return the Betti matching error in dimension 0: the components left without a partner.
+
+    Each component of the union that holds pixels of both masks pairs one component of each.
+    """
+    prediction, reference = as_mask_pair(prediction, reference)
+    union_count, union_labels = label_components(prediction | reference, connectivity)
+    holds_prediction = np.bincount(union_labels[prediction], minlength=union_count + 1) > 0
+    holds_reference = np.bincount(union_labels[reference], minlength=union_count + 1) > 0
+    matched = int(np.count_nonzero(holds_prediction & holds_reference))
+    total = count_components(prediction, connectivity) + count_components(reference, connectivity)
+    return total - 2 * matched
+
+
+def _require_connectivity(connectivity: int) -> None:
+    if connectivity not in (4, 8):
+        raise InputError(f"Connectivity must be 4 or 8, not {connectivity!r}.")

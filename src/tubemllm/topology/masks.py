@@ -1,0 +1,28 @@
+"""Checks that turn a caller's arrays into boolean masks."""
+
+import numpy as np
+
+from ..errors import InputError
+
+
+def as_mask(array: np.ndarray) -> np.ndarray:
+    """Return `array` as a contiguous boolean H×W mask; every non-zero value is foreground."""
+    array = np.asarray(array)
+    if array.ndim != 2 or array.size == 0:
+        raise InputError(f"A mask must be a 2D array of at least one pixel, not {array.shape}.")
+    if array.dtype.kind not in "buif":
+        raise InputError(f"A mask must hold booleans or numbers, not {array.dtype}.")
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise InputError("The mask holds NaN values.")
+    # Pillow's 1-bit images give booleans stored as 255, which skeletonize cannot take.
+    return np.ascontiguousarray((array.view(np.uint8) if array.dtype == bool else array) != 0)
+
+
+def as_mask_pair(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return both as masks, which must have the same shape."""
+    prediction, reference = as_mask(prediction), as_mask(reference)
+    if prediction.shape != reference.shape:
+        raise InputError(
+            f"The prediction has shape {prediction.shape} but the reference {reference.shape}."
+        )
+    return prediction, reference

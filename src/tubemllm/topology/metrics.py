@@ -1,0 +1,110 @@
+"""The six scores of a predicted mask against a reference.
+
+Masks are H×W arrays of one shape whose non-zero values are foreground. Identical masks always
+score perfectly: 100 for the percentages and 0 for the errors. That includes two empty masks;
+when only one is empty, the percentages are 0.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from .betti import betti0_matching, count_components, count_loops
+from .masks import as_mask, as_mask_pair
+from .skeleton import SkeletonGraph, centreline
+
+METRICS = ("dice", "cldice", "betti0_number", "betti0_matching", "betti1_number", "correct_paths")
+
+PROBE_COUNT = 100
+PROBE_REACH_PER_SIDE = 0.005
+ROUTE_TOLERANCE = 0.1
+
+
+def score(prediction: np.ndarray, reference: np.ndarray, connectivity: int = 8) -> dict[str, float]:
+    """Return every score in `METRICS`: percentages as floats, Betti errors as ints.
+
+    `connectivity` (8 or 4) is the foreground's, and changes only the Betti errors.
+    """
+    return Reference(reference).score(prediction, connectivity)
+
+
+def dice(prediction: np.ndarray, reference: np.ndarray) -> float:
+    """Return the overlap of the masks in percent."""
+    prediction, reference = as_mask_pair(prediction, reference)
+    total = np.count_nonzero(prediction) + np.count_nonzero(reference)
+    return float(200 * np.count_nonzero(prediction & reference) / total) if total else 100.0
+
+
+def cldice(prediction: np.ndarray, reference: np.ndarray) -> float:
+    """Return the harmonic mean of each centreline's share inside the other mask, in percent."""
+    prediction, reference = as_mask_pair(prediction, reference)
+    return Reference(reference)._cldice(prediction, centreline(prediction))
+
+
+def correct_paths(prediction: np.ndarray, reference: np.ndarray) -> float:
+    """Return the share of routes through the reference that the prediction keeps, in percent.
+
+    100 probes are spread over the reference's centreline. The route between two of them is kept
+    if the prediction's centreline passes within τ = 0.005·√(H·W) of both, and joins them by a
+    route whose length differs by at most 10% + 2τ. A reference without any route, such as a
+    single pixel, gives the share of probes that the prediction passes within τ.
+    """
+    prediction, reference = as_mask_pair(prediction, reference)
+    return Reference(reference)._correct_paths(centreline(prediction))
+
+
+class Reference:
+    """A reference mask that keeps its centreline and routes, to score many predictions."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.mask = as_mask(mask)
+
+    def score(self, prediction: np.ndarray, connectivity: int = 8) -> dict[str, float]:
+        """Return the same as `score(prediction, self.mask, connectivity)`."""
+        prediction, reference = as_mask_pair(prediction, self.mask)
+        components = [count_components(mask, connectivity) for mask in (prediction, reference)]
+        loops = [count_loops(mask, connectivity) for mask in (prediction, reference)]
+        skeleton = centreline(prediction)
+        return {
+            "dice": dice(prediction, reference),
+            "cldice": self._cldice(prediction, skeleton),
+            "betti0_number": abs(components[0] - components[1]),
+            "betti0_matching": betti0_matching(prediction, reference, connectivity),
+            "betti1_number": abs(loops[0] - loops[1]),
+            "correct_paths": self._correct_paths(skeleton),
+        }
+
+    @cached_property
+    def skeleton(self) -> np.ndarray:
+        """The reference's centreline."""
+        return centreline(self.mask)
+
+    @cached_property
+    def _probes_and_routes(self) -> tuple[np.ndarray, np.ndarray]:
+        graph = SkeletonGraph(self.skeleton)
+        nodes = np.unique(np.linspace(0, len(graph.points) - 1, PROBE_COUNT).round().astype(int))
+        return graph.points[nodes], graph.route_lengths(nodes)
+
+    def _cldice(self, prediction: np.ndarray, skeleton: np.ndarray) -> float:
+        if not (skeleton.any() and self.skeleton.any()):
+            return 100.0 * np.array_equal(prediction, self.mask)
+        precision = self.mask[skeleton].mean()
+        recall = prediction[self.skeleton].mean()
+        return float(200 * precision * recall / (precision + recall)) if precision else 0.0
+
+    def _correct_paths(self, skeleton: np.ndarray) -> float:
+        if not (skeleton.any() and self.skeleton.any()):
+            return 100.0 * np.array_equal(skeleton, self.skeleton)
+        probes, true_routes = self._probes_and_routes
+        reach = PROBE_REACH_PER_SIDE * math.sqrt(self.mask.size)
+        graph = SkeletonGraph(skeleton)
+        distances, nodes = graph.nearest(probes)
+        found = distances <= reach
+        first, second = np.nonzero(np.triu(np.isfinite(true_routes), k=1))
+        if len(first) == 0:
+            return float(100 * found.mean())
+        true_lengths = true_routes[first, second]
+        errors = np.abs(graph.route_lengths(nodes)[first, second] - true_lengths)
+        kept = found[first] & found[second] & (errors <= ROUTE_TOLERANCE * true_lengths + 2 * reach)
+        return float(100 * kept.mean())
