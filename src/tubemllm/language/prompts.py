@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -128,7 +128,7 @@ def _parse(tokens: Iterator[str]) -> _Choice:
 
 @cache
 def _tables(split: str) -> dict[str, _Phrases]:
-    source = files("tubemllm.language").joinpath("wordings", f"{split}.toml")
+    source = Path(__file__).parent / "wordings" / f"{split}.toml"
     return {
         table: {
             name: _parse(iter(re.findall(r"[{}|\n]|\$\w+|[^{}|\n$]+", text.strip("\n"))))
