@@ -1,0 +1,352 @@
+import struct
+import warnings
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import ExifTags, Image, ImageOps
+from skimage import data
+
+from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_image, read_mask, require_same_size
+
+LZW = [cv2.IMWRITE_TIFF_COMPRESSION, 5]
+
+
+@pytest.fixture(scope="module")
+def photo():
+    return np.ascontiguousarray(data.retina()[::8, ::7])
+
+
+@pytest.fixture(scope="module")
+def mask():
+    canvas = np.zeros((120, 160), np.uint8)
+    for index, width in enumerate((1, 2, 3, 5, 9)):
+        cv2.line(canvas, (10, 8 + 20 * index), (150, 25 + 21 * index), 1, width)
+    return canvas > 0
+
+
+def saved(path, pixels, **options):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(path, **options)
+    return path
+
+
+def coloured(mask, colour):
+    return mask[..., None] * np.array(colour, np.uint8)
+
+
+def as_rgb(grey):
+    return np.dstack([grey] * 3)
+
+
+def deepened(pixels, bits):
+    return (pixels / 255 * (2**bits - 1)).round().astype(np.uint16)
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def exif_with(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return exif
+
+
+@pytest.mark.parametrize("extension", ["png", "tif", "bmp", "ppm", "webp"])
+def test_lossless_formats_agree(tmp_path, photo, extension):
+    path = saved(tmp_path / f"œil 眼.{extension}", photo, lossless=True)
+    assert_same(read_image(str(path)), photo)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.jpg", "RGB"), ("a.jpg", "CMYK"), ("a.tif", "CMYK")])
+def test_jpeg_and_cmyk_keep_their_colours(tmp_path, photo, name, mode):
+    options = {"quality": 95, "subsampling": 0} if name == "a.jpg" else {}
+    path = saved(tmp_path / name, Image.fromarray(photo).convert(mode), **options)
+    assert np.abs(read_image(path).astype(int) - photo).mean() < 2
+
+
+@pytest.mark.parametrize("extension", ["png", "pgm", "gif", "tif"])
+def test_grey_fills_three_channels(tmp_path, photo, extension):
+    grey = photo[..., 0]
+    assert_same(read_image(saved(tmp_path / f"a.{extension}", grey)), as_rgb(grey))
+
+
+def test_a_palette_is_looked_up(tmp_path, photo):
+    image = Image.fromarray(photo).quantize()
+    assert_same(read_image(saved(tmp_path / "a.png", image)), np.asarray(image.convert("RGB")))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+@pytest.mark.parametrize("extension", ["png", "tif", "pnm"])
+def test_16_bit_files_lose_nothing(tmp_path, photo, extension, bits):
+    path = tmp_path / f"a.{extension}"
+    options = LZW if extension == "tif" else []
+    cv2.imwrite(path, deepened(photo, bits)[..., ::-1], options)
+    assert_same(read_image(path), photo)
+    cv2.imwrite(path, deepened(photo, bits)[..., 0], options)
+    assert_same(read_image(path), as_rgb(photo[..., 0]))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path, rgb: tifffile.imwrite(path, deepened(rgb, 12), compression="zlib"),
+        lambda path, rgb: tifffile.imwrite(path, deepened(rgb, 16), byteorder=">", bigtiff=True),
+        lambda path, rgb: tifffile.imwrite(path, rgb / 255, photometric="rgb"),
+        lambda path, rgb: tifffile.imwrite(
+            path, deepened(rgb, 12).transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+        ),
+        lambda path, rgb: saved(path, rgb, compression="tiff_lzw"),
+    ],
+    ids=["deflate", "big", "float", "planar", "8-bit LZW"],
+)
+def test_tiff_layouts_agree(tmp_path, photo, write):
+    write(tmp_path / "a.tif", photo)
+    assert_same(read_image(tmp_path / "a.tif"), photo)
+
+
+def test_deep_lzw_planes_are_refused(tmp_path, photo):
+    planes = deepened(photo, 16).transpose(2, 0, 1)
+    tifffile.imwrite(tmp_path / "a.tif", planes, photometric="rgb", planarconfig="separate")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION.LZW)
+    with pytest.raises(InputError, match="separate colour planes"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_a_white_is_zero_tiff_is_inverted(tmp_path, photo):
+    grey = photo[..., 0]
+    tifffile.imwrite(tmp_path / "a.tif", deepened(255 - grey, 16), photometric="miniswhite")
+    assert_same(read_image(tmp_path / "a.tif"), as_rgb(grey))
+
+
+def test_previews_are_not_further_pages(tmp_path, photo):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(photo)
+        tiff.write(photo[::4, ::4], subfiletype=1)
+    assert_same(read_image(tmp_path / "a.tif"), photo)
+    preview = Image.fromarray(photo[::4, ::4])
+    path = saved(tmp_path / "a.jpg", photo, format="MPO", save_all=True, append_images=[preview])
+    assert read_image(path).shape == photo.shape
+
+
+def test_transparent_parts_become_black(tmp_path, photo):
+    alpha = np.full(photo.shape[:2], 255, np.uint8)
+    alpha[:80] = 0
+    rgba, expected = np.dstack([photo, alpha]), photo * (alpha > 0)[..., None]
+    cv2.imwrite(
+        tmp_path / "deep.png", np.dstack([deepened(photo, 12)[..., ::-1], deepened(alpha, 16)])
+    )
+    for source in (rgba, rgba / 255, saved(tmp_path / "a.png", rgba), tmp_path / "deep.png"):
+        assert_same(read_image(source), expected)
+    assert_same(read_image(Image.fromarray(rgba[..., [0, 3]])), as_rgb(expected[..., 0]))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("extension", ["jpg", "png", "tif"])
+def test_exif_rotation_is_applied(tmp_path, photo, extension, orientation):
+    path = saved(tmp_path / f"a.{extension}", photo, exif=exif_with(orientation))
+    with Image.open(path) as shown, Image.open(path) as image:
+        expected = np.asarray(ImageOps.exif_transpose(shown))
+        assert expected.shape[0] == photo.shape[orientation > 4]
+        for source in (path, image, image):
+            assert_same(read_image(source), expected)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_16_bit_tiff_is_rotated_once(tmp_path, photo, compression):
+    grey = photo[..., 0]
+    path = saved(tmp_path / "a.tif", deepened(grey, 16), exif=exif_with(6), compression=compression)
+    assert_same(read_image(path), as_rgb(np.rot90(grey, -1)))
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda rgb: rgb.astype(np.int64),
+        lambda rgb: deepened(rgb, 12).astype(np.int16),
+        lambda rgb: rgb.astype(np.uint16) << 8,
+        lambda rgb: rgb.astype(np.float32),
+        lambda rgb: (rgb / 255).astype(np.float16),
+        np.asfortranarray,
+        Image.fromarray,
+    ],
+)
+def test_arrays_agree(photo, encode):
+    assert_same(read_image(encode(photo)), photo)
+
+
+def test_grey_arrays_agree(photo):
+    for grey in (photo[..., 0], photo[..., :1]):
+        assert_same(read_image(grey), as_rgb(photo[..., 0]))
+
+
+def test_an_rgb_array_is_not_copied(photo):
+    assert np.shares_memory(read_image(photo), photo)
+
+
+def test_floats_that_overshoot_a_little_are_clipped():
+    assert read_image(np.array([[-0.02, 0.2, 1.03]]))[0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize("read", [read_image, read_mask])
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (np.full((8, 8), np.nan), "NaN"),
+        (np.zeros((0, 8)), "empty"),
+        (np.zeros((3, 8, 8)), "channel-first"),
+        (np.zeros((8, 8, 2)), r"\(8, 8, 2\)"),
+        (np.zeros((1, 8, 8, 3)), r"\(1, 8, 8, 3\)"),
+        (np.zeros((8, 8), complex), "complex"),
+        (np.array([[-900, 900]]), "negative"),
+        (np.array([[-2.0, 2.0]]), "-2"),
+        (np.broadcast_to(0, (10_001, 10_000)), "100 megapixels"),
+        (None, "NoneType"),
+    ],
+)
+def test_unusable_arrays_are_refused(read, source, cause):
+    with pytest.raises(InputError, match=cause):
+        read(source)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "cause"),
+    [
+        (lambda path: None, "does not exist"),
+        (lambda path: path.mkdir(), "is a folder"),
+        (lambda path: path.touch(), "is empty"),
+        (lambda path: path.write_text("<html>"), "not an image"),
+        (lambda path: path.write_bytes(bytes(128) + b"DICM"), "DICOM is not read yet"),
+    ],
+)
+def test_unusable_files_are_refused_by_name(tmp_path, prepare, cause):
+    prepare(tmp_path / "eye.png")
+    with pytest.raises(InputError, match=rf"eye\.png: .*{cause}"):
+        read_image(tmp_path / "eye.png")
+
+
+@pytest.mark.parametrize(
+    ("extension", "bits"),
+    [(extension, 8) for extension in ("png", "jpg", "tif", "bmp", "ppm", "webp")]
+    + [(extension, 16) for extension in ("png", "tif", "ppm")],
+)
+def test_half_a_file_is_refused(tmp_path, photo, extension, bits):
+    path = tmp_path / f"a.{extension}"
+    cv2.imwrite(path, photo if bits == 8 else deepened(photo, bits))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("extension", ["tif", "gif", "png", "webp"])
+def test_stacks_are_refused(tmp_path, photo, extension):
+    more = [Image.fromarray(255 - photo), Image.fromarray(photo // 2)]
+    with pytest.raises(InputError, match="stack of 3"):
+        read_image(saved(tmp_path / f"a.{extension}", photo, save_all=True, append_images=more))
+
+
+@pytest.mark.parametrize(
+    ("height", "cause"),
+    [(9_500, "truncated"), (10_001, "100 megapixels"), (50_000, "100 megapixels")],
+)
+def test_size_is_judged_from_the_header_without_warnings(tmp_path, height, cause):
+    path = saved(tmp_path / "a.png", np.zeros((8, 8), np.uint8))
+    png = path.read_bytes()
+    header = b"IHDR" + struct.pack(">II", 10_000, height) + png[24:29]
+    path.write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        pytest.raises(InputError, match=cause),
+    ):
+        read_image(path)
+    assert not caught
+
+
+MASK_ENCODINGS = {
+    "1-bit": lambda mask: mask,
+    "0/1": lambda mask: mask.astype(np.uint8),
+    "0/255": lambda mask: mask * np.uint8(255),
+    "3/253": lambda mask: mask * np.uint8(250) + np.uint8(3),
+    "16-bit 0/1": lambda mask: mask.astype(np.uint16),
+    "16-bit": lambda mask: mask * np.uint16(65535),
+    "white": lambda mask: coloured(mask, (255, 255, 255)),
+    "blue": lambda mask: coloured(mask, (0, 0, 128)),
+    "viridis": lambda mask: coloured(mask, (253, 231, 37)) + coloured(~mask, (68, 1, 84)),
+    "palette": lambda mask: Image.fromarray(coloured(mask, (128, 0, 0))).quantize(2),
+    "opaque": lambda mask: coloured(mask, (1, 1, 1, 0)) + np.uint8([0, 0, 0, 255]),
+    "white layer": lambda mask: coloured(mask, (0, 0, 0, 255)) + np.uint8([255, 255, 255, 0]),
+    "black layer": lambda mask: coloured(mask, (0, 0, 0, 255)),
+    "translucent layer": lambda mask: coloured(mask, (255, 0, 0, 100)),
+}
+
+
+@pytest.mark.parametrize("encoding", MASK_ENCODINGS)
+@pytest.mark.parametrize("extension", ["png", "tif"])
+def test_mask_encodings_agree(tmp_path, mask, encoding, extension):
+    pixels = MASK_ENCODINGS[encoding](mask)
+    assert_same(read_mask(pixels), mask)
+    assert_same(read_mask(saved(tmp_path / f"a.{extension}", pixels)), mask)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int64, np.float32])
+def test_mask_arrays_may_be_empty_or_full(mask, dtype):
+    for expected in (mask, np.zeros_like(mask), np.ones_like(mask)):
+        assert_same(read_mask(expected.astype(dtype)), expected)
+
+
+@pytest.mark.parametrize("quality", [50, 75, 95])
+@pytest.mark.parametrize(("colour", "most_wrong"), [((255, 255, 255), 0), ((255, 0, 0), 0.05)])
+def test_jpeg_ringing_is_not_foreground(tmp_path, mask, colour, most_wrong, quality):
+    path = saved(tmp_path / "a.jpg", coloured(mask, colour), quality=quality)
+    assert (read_mask(path) != mask).sum() <= most_wrong * mask.sum()
+
+
+@pytest.mark.parametrize(
+    "smooth",
+    [
+        lambda grey: cv2.GaussianBlur(grey, None, 1),
+        lambda grey: cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
+        lambda grey: cv2.resize(grey, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC),
+        lambda grey: np.maximum(grey, np.roll(grey, 1, axis=0) // 2),
+    ],
+    ids=["blurred", "halved", "enlarged", "one fringe value"],
+)
+def test_smooth_edges_are_cut_half_way(mask, smooth):
+    grey = smooth(mask * np.uint8(255))
+    for source in (grey, grey / 255, grey[..., None] * np.uint8([0, 1, 0])):
+        assert_same(read_mask(source), grey > 127)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "extension"),
+    [
+        ((1, 1, 1), (2, 2, 2), "png"),
+        ((1, 1, 1), (255, 255, 255), "png"),
+        ((128, 128, 128), (255, 255, 255), "png"),
+        ((128, 128, 128), (255, 255, 255), "jpg"),
+        ((255, 0, 0), (0, 0, 255), "png"),
+        ((255, 0, 0), (0, 0, 255), "jpg"),
+        ((255, 0, 0), (0, 130, 0), "png"),
+    ],
+)
+def test_several_classes_are_refused(tmp_path, mask, first, second, extension):
+    pixels = np.hstack([coloured(mask, first), coloured(mask, second)])
+    with pytest.raises(InputError, match="several classes"):
+        read_mask(saved(tmp_path / f"a.{extension}", pixels))
+
+
+def test_a_photograph_is_no_mask(photo):
+    for source in (photo, photo[..., 1], photo / 255, np.pad(photo[..., 1], 200)):
+        with pytest.raises(InputError, match="photograph"):
+            read_mask(source)
+
+
+def test_a_size_mismatch_gives_both_sizes(mask):
+    require_same_size(mask, (120, 160, 3))
+    with pytest.raises(InputError, match=r"160×120.*120×160"):
+        require_same_size(mask, (160, 120, 3))
