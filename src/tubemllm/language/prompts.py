@@ -46,6 +46,7 @@ _NEGATIONS = ("no", "not", "non", "nor", "none", "never", "neither", "nothing", 
 _NO_TYPOS = frozenset((*_NUMBER_WORDS, *_NEGATIONS, "dont", "cannot"))
 _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _LONG_WORD = re.compile(r"\b[A-Za-z][a-z]{3,}\b(?!')")
+_NEEDS_AN = re.compile(r"\ba (?=[aeio]|un)(?!one|uni)")
 _QUESTION = re.compile(
     r"(?:^|[,;:.] )(?:is|are|does|do(?! not)|can|could|would|will|should|has|how|what|which"
     r"|where|who|why|when|any)\b[^;:.]*$"
@@ -191,11 +192,11 @@ def _say(name: str, phrases: _Phrases, dice: random.Random) -> str:
 
 
 def _tidy(text: str) -> str:
-    """Close the gaps that empty alternatives leave."""
+    """Mend the spacing and articles that the chosen alternatives leave."""
     text = " ".join(text.split())
-    for mark in ",;:.?":
+    for mark in (",", ";", ": ", ".", "?"):
         text = text.replace(f" {mark}", mark)
-    return text.strip(",;: ")
+    return _NEEDS_AN.sub("an ", text).lstrip(",; ").removeprefix(": ")
 
 
 def _punctuate(text: str) -> str:
