@@ -17,7 +17,7 @@ def create(*names):
         path.touch()
 
 
-def names(*paths, exclude=None):
+def names(*paths, exclude=()):
     return [found.name for found in find_images(paths, exclude)]
 
 
@@ -33,12 +33,12 @@ def test_folders_are_walked_in_order_and_keep_their_nesting():
 
 def test_clutter_and_outputs_are_not_inputs():
     create("a.jpg", "._a.jpg", ".cache/b.png", "Thumbs.db", "notes.txt", "out/a.png")
-    assert names(".", "out", exclude=Path("out").resolve()) == ["a"]
+    assert names(".", "out", exclude=[Path("out").resolve()]) == ["a"]
 
 
 def test_named_files_are_always_listed():
     create("notes.txt", "out/a.png")
-    assert names("gone.png", "notes.txt", "out/a.png", exclude=Path("out")) == [
+    assert names("gone.png", "notes.txt", "out/a.png", exclude=[Path("out")]) == [
         "gone",
         "notes",
         "a",

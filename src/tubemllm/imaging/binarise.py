@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..errors import InputError
+from tubemllm.errors import InputError
 
 # JPEG keeps brightness at full resolution but smears colour.
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from ..errors import InputError
+from tubemllm.errors import InputError
 
 MAX_PIXELS = 100_000_000
 

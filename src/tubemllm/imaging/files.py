@@ -4,11 +4,11 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from tubemllm.errors import InputError
 
 # DICOM is listed so that it is reported as unreadable rather than passed over.
 IMAGE_EXTENSIONS = frozenset(
@@ -46,15 +46,15 @@ class Found:
     name: str
 
 
-def find_images(paths: Iterable[str | Path], exclude: Path | None = None) -> list[Found]:
+def find_images(paths: Iterable[str | Path], exclude: Iterable[Path] = ()) -> list[Found]:
     """List the named files, present or not, and the images anywhere below the named folders.
 
-    Hidden files and folders, and the folder `exclude`, are passed over. A folder that cannot be
+    Hidden files and folders, and the folders in `exclude`, are passed over. A folder that cannot be
     opened is listed itself, so that reading it reports why. Names keep the path below the named
     folder. Those that would clash, even by case only, gain that folder's name (`left/a`), their
     extension (`a_jpg`) or a number (`a_2`).
     """
-    excluded = {_real(exclude)} if exclude else set()
+    excluded = set(map(_real, exclude))
     listed: dict[str, tuple[Found, str]] = {}
     for path in map(Path, paths):
         if path.is_dir():
@@ -67,7 +67,9 @@ def find_images(paths: Iterable[str | Path], exclude: Path | None = None) -> lis
     return _with_unique_names(list(listed.values()))
 
 
-def pair_files(left: Path, right: Path) -> list[tuple[Found, Path | None]]:
+def pair_files(
+    left: Path, right: Path, exclude: Sequence[Path] = ()
+) -> list[tuple[Found, Path | None]]:
     """Give each image in `left` its partner in `right`, or None; each is a file or a folder.
 
     Two files are a pair whatever their names. Otherwise equal relative names pair first, then
@@ -82,7 +84,7 @@ def pair_files(left: Path, right: Path) -> list[tuple[Found, Path | None]]:
         if left.is_dir():
             raise InputError(f"{left} is a folder, so {right} must be a folder too.")
         return [(Found(left, left.stem), right)]
-    images, candidates = _both_sides(left, right)
+    images, candidates = _both_sides(left, right, exclude)
     waiting = {found.path: _place(found.path, left) for found in images}
     free = {found.path: _place(found.path, right) for found in candidates}
     partners: dict[Path, Path] = {}
@@ -153,13 +155,15 @@ def _with_unique_names(files_and_roots: list[tuple[Found, str]]) -> list[Found]:
     return [renamed.get(found, found) for found, _ in files_and_roots]
 
 
-def _both_sides(left: Path, right: Path) -> tuple[list[Found], list[Found]]:
+def _both_sides(
+    left: Path, right: Path, exclude: Sequence[Path]
+) -> tuple[list[Found], list[Found]]:
     if _real(left) != _real(right):
-        images, candidates = find_images([left], right), find_images([right], left)
+        images, candidates = find_images([left], [right, *exclude]), find_images([right], [left])
         if left.is_dir():
             return images, candidates
         return images, [found for found in candidates if _real(found.path) != _real(left)]
-    files = find_images([left])
+    files = find_images([left], exclude)
     masks = {found.path for found in files if _MASK_SUFFIX.search(_folded(found.path.stem))}
     if len(masks) in (0, len(files)):
         return files, files

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
-from .binarise import binarise
-from .decode import decode_file, decode_pillow, require_within_limit
+from tubemllm.errors import InputError
+from tubemllm.imaging.binarise import binarise
+from tubemllm.imaging.decode import decode_file, decode_pillow, require_within_limit
 
 Source = str | Path | np.ndarray | Image.Image
 

@@ -1,7 +1,8 @@
 """Overlap and topology of binary masks."""
 
-from .betti import betti0_matching, count_components, count_loops, label_components
-from .metrics import METRICS, Reference, cldice, correct_paths, dice, score
+from tubemllm.topology.betti import betti0_matching, count_components, count_loops, label_components
+from tubemllm.topology.metrics import METRICS, Reference, cldice, correct_paths, dice, score
+from tubemllm.topology.reconnection import reconnect
 
 __all__ = [
     "METRICS",
@@ -13,5 +14,6 @@ __all__ = [
     "count_loops",
     "dice",
     "label_components",
+    "reconnect",
     "score",
 ]

@@ -6,8 +6,8 @@
 import cv2
 import numpy as np
 
-from ..errors import InputError
-from .masks import as_mask, as_mask_pair
+from tubemllm.errors import InputError
+from tubemllm.topology.masks import as_mask, as_mask_pair
 
 
 def label_components(mask: np.ndarray, connectivity: int = 8) -> tuple[int, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import InputError
+from tubemllm.errors import InputError
 
 
 def as_mask(array: np.ndarray) -> np.ndarray:
@@ -21,8 +21,12 @@ def as_mask(array: np.ndarray) -> np.ndarray:
 def as_mask_pair(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return both as masks, which must have the same shape."""
     prediction, reference = as_mask(prediction), as_mask(reference)
+    require_same_shape(prediction, reference)
+    return prediction, reference
+
+
+def require_same_shape(prediction: np.ndarray, reference: np.ndarray) -> None:
     if prediction.shape != reference.shape:
         raise InputError(
             f"The prediction has shape {prediction.shape} but the reference {reference.shape}."
         )
-    return prediction, reference

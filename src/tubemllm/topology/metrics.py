@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .betti import betti0_matching, count_components, count_loops
-from .masks import as_mask, as_mask_pair
-from .skeleton import SkeletonGraph, centreline
+from tubemllm.topology.betti import betti0_matching, count_components, count_loops
+from tubemllm.topology.masks import as_mask, as_mask_pair, require_same_shape
+from tubemllm.topology.skeleton import SkeletonGraph, centreline
 
 METRICS = ("dice", "cldice", "betti0_number", "betti0_matching", "betti1_number", "correct_paths")
 
@@ -38,8 +38,7 @@ def dice(prediction: np.ndarray, reference: np.ndarray) -> float:
 
 def cldice(prediction: np.ndarray, reference: np.ndarray) -> float:
     """Return the harmonic mean of each centreline's share inside the other mask, in percent."""
-    prediction, reference = as_mask_pair(prediction, reference)
-    return Reference(reference)._cldice(prediction, centreline(prediction))
+    return Reference(reference).cldice(prediction)
 
 
 def correct_paths(prediction: np.ndarray, reference: np.ndarray) -> float:
@@ -50,29 +49,31 @@ def correct_paths(prediction: np.ndarray, reference: np.ndarray) -> float:
     route whose length differs by at most 10% + 2τ. A reference without any route, such as a
     single pixel, gives the share of probes that the prediction passes within τ.
     """
-    prediction, reference = as_mask_pair(prediction, reference)
-    return Reference(reference)._correct_paths(centreline(prediction))
+    return Reference(reference).correct_paths(prediction)
 
 
 class Reference:
-    """A reference mask that keeps its centreline and routes, to score many predictions."""
+    """A reference mask that keeps its centreline and routes, to score many predictions.
+
+    A prediction may be a `Reference` too, whose centreline is then used again.
+    """
 
     def __init__(self, mask: np.ndarray) -> None:
         self.mask = as_mask(mask)
 
-    def score(self, prediction: np.ndarray, connectivity: int = 8) -> dict[str, float]:
-        """Return the same as `score(prediction, self.mask, connectivity)`."""
-        prediction, reference = as_mask_pair(prediction, self.mask)
+    def score(self, other: "np.ndarray | Reference", connectivity: int = 8) -> dict[str, float]:
+        """Return the same as `score(other, self.mask, connectivity)`."""
+        other = self._comparable(other)
+        prediction, reference = other.mask, self.mask
         components = [count_components(mask, connectivity) for mask in (prediction, reference)]
         loops = [count_loops(mask, connectivity) for mask in (prediction, reference)]
-        skeleton = centreline(prediction)
         return {
             "dice": dice(prediction, reference),
-            "cldice": self._cldice(prediction, skeleton),
+            "cldice": self.cldice(other),
             "betti0_number": abs(components[0] - components[1]),
             "betti0_matching": betti0_matching(prediction, reference, connectivity),
             "betti1_number": abs(loops[0] - loops[1]),
-            "correct_paths": self._correct_paths(skeleton),
+            "correct_paths": self.correct_paths(other),
         }
 
     @cached_property
@@ -86,14 +87,22 @@ class Reference:
         nodes = np.unique(np.linspace(0, len(graph.points) - 1, PROBE_COUNT).round().astype(int))
         return graph.points[nodes], graph.route_lengths(nodes)
 
-    def _cldice(self, prediction: np.ndarray, skeleton: np.ndarray) -> float:
+    def _comparable(self, other: "np.ndarray | Reference") -> "Reference":
+        other = other if isinstance(other, Reference) else Reference(other)
+        require_same_shape(other.mask, self.mask)
+        return other
+
+    def cldice(self, other: "np.ndarray | Reference") -> float:
+        other = self._comparable(other)
+        prediction, skeleton = other.mask, other.skeleton
         if not (skeleton.any() and self.skeleton.any()):
             return 100.0 * np.array_equal(prediction, self.mask)
         precision = self.mask[skeleton].mean()
         recall = prediction[self.skeleton].mean()
         return float(200 * precision * recall / (precision + recall)) if precision else 0.0
 
-    def _correct_paths(self, skeleton: np.ndarray) -> float:
+    def correct_paths(self, other: "np.ndarray | Reference") -> float:
+        skeleton = self._comparable(other).skeleton
         if not (skeleton.any() and self.skeleton.any()):
             return 100.0 * np.array_equal(skeleton, self.skeleton)
         probes, true_routes = self._probes_and_routes

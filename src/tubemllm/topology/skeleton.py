@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .masks import as_mask
+from tubemllm.topology.masks import as_mask
 
 # Half of the 8 neighbours, so that each edge is listed once.
 _FORWARD_STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..errors import InputError
+from tubemllm.errors import InputError
+
 from ..topology.skeleton import centreline
 
 Loss = Callable[[Tensor, Tensor], Tensor]

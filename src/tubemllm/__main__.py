@@ -1,0 +1,5 @@
+import sys
+
+from tubemllm.cli import main
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Scores for the tasks that end in a mask. Each yields (table row, dataset, scores)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tubemllm import topology
+from tubemllm.data.manifest import Row
+from tubemllm.imaging.read import read_image, read_mask
+from tubemllm.inference.api import TubeMLLM
+
+CUTS, CUT_REACH = 30, 4  # thirty squares of 9 × 9 pixels
+
+Result = tuple[str, str, dict[str, float]]
+
+
+@dataclass
+class Case:
+    """One labelled image, read once for all tasks."""
+
+    row: Row
+    other: Row  # another image of the same dataset
+    rng: np.random.Generator
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return read_image(self.row.image)
+
+    @cached_property
+    def label(self) -> topology.Reference:
+        return topology.Reference(read_mask(self.row.labels["vessels"]))
+
+    @cached_property
+    def predictions(self) -> dict[str, np.ndarray]:
+        return {method: read_mask(path) for method, path in self.row.predictions.items()}
+
+
+def vessels(model: TubeMLLM, case: Case) -> Iterator[Result]:
+    if "vessels" in case.row.labels:
+        for name, reconnect in (("", True), (", not reconnected", False)):
+            mask = model.segment(case.image, reconnect=reconnect).mask
+            yield f"{case.row.modality} vessels{name}", case.row.dataset, case.label.score(mask)
+
+
+def structures(model: TubeMLLM, case: Case) -> Iterator[Result]:
+    prompts = {"arteries": "only the arteries", "veins": "only the veins", "disc": "the optic disc"}
+    for structure, prompt in prompts.items():
+        if path := case.row.labels.get(structure):
+            dice = topology.dice(model.segment(case.image, prompt).mask, read_mask(path))
+            yield structure, case.row.dataset, {"dice": dice}
+
+
+def modality(model: TubeMLLM, case: Case) -> Iterator[Result]:
+    images = {"modality": case.image}
+    if case.row.modality == "fundus":
+        images["modality, red-free"] = case.image[..., 1]
+    for name, image in images.items():
+        is_right = model.segment(image).modality == case.row.modality
+        yield name, case.row.dataset, {"accuracy": 100 * is_right}
+
+
+def refinement(model: TubeMLLM, case: Case) -> Iterator[Result]:
+    if "vessels" not in case.row.labels:
+        return
+    dataset, label = case.row.dataset, case.label
+    cut = label.mask.copy()
+    for row, column in case.rng.choice(np.argwhere(label.skeleton), CUTS):
+        top, left = max(0, row - CUT_REACH), max(0, column - CUT_REACH)
+        cut[top : row + CUT_REACH + 1, left : column + CUT_REACH + 1] = False
+    for name, mask in (("label", label.mask), ("label with cuts", cut)):
+        refined = model.refine(case.image, mask).mask
+        yield f"{case.row.modality} {name}, refined", dataset, label.score(refined)
+    for method, mask in case.predictions.items():
+        yield method, dataset, label.score(mask)
+        yield f"{method}, refined", dataset, label.score(model.refine(case.image, mask).mask)

@@ -1,0 +1,69 @@
+"""Does the model understand wordings that it was not trained on, and decline the rest?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tubemllm.benchmark.masks import Result
+from tubemllm.data import damage
+from tubemllm.data.tasks import USUAL_CHECKS
+from tubemllm.imaging.read import read_image
+from tubemllm.imaging.resize import resize
+from tubemllm.imaging.sample import sample_photograph
+from tubemllm.inference.api import TubeMLLM
+from tubemllm.inference.dialogue import COUNTERS, Reply
+from tubemllm.language import answers
+from tubemllm.language.prompts import INTENTS, Request, write_prompt
+from tubemllm.language.replies import read_out
+
+PROMPTS_PER_FAMILY = {"draw": 200, "decline": 300}
+USUAL_PROMPTS = 80
+FAMILIES = ("draw", "refine", "count", "check", "judge", "choose", "decline")
+
+
+def wordings(model: TubeMLLM, split: str, rng: np.random.Generator) -> Iterator[Result]:
+    """Asks about the sample photograph, with the model's own mask and a shattered copy."""
+    image = resize(read_image(sample_photograph()), (512, 512))
+    good = model.segment(image).mask
+    masks = [good, damage.cut(good, 120, rng)]
+    for family in FAMILIES:
+        for _ in range(PROMPTS_PER_FAMILY.get(family, USUAL_PROMPTS)):
+            request, count = draw_request(family, rng)
+            reply = model(write_prompt(request, split, rng), image, *masks[:count])
+            title = "out of scope, declined" if family == "decline" else "wordings understood"
+            yield title, family, {"accuracy": 100 * _is_right(reply, request, masks[:count])}
+
+
+def draw_request(family: str, rng: np.random.Generator) -> tuple[Request, int]:
+    """A request, and how many masks go with it."""
+    intent = str(rng.choice([intent for intent in INTENTS if intent.split(".")[0] == family]))
+    subject, number = "image", int(rng.integers(2, 40))
+    count = {"refine": 1, "judge": 1, "choose": 2, "decline": int(rng.random() < 0.3)}.get(
+        family, 0
+    )
+    if family in ("count", "check"):
+        subject = str(rng.choice(["image", "mask", "A", "B"], p=[0.35, 0.45, 0.1, 0.1]))
+        count = {"image": 0, "mask": 1}.get(subject, 2)
+    if family == "check" and rng.random() < 0.6:
+        quantity, relation, number = USUAL_CHECKS[rng.integers(len(USUAL_CHECKS))]
+        intent = f"check.{quantity}.{relation}"
+    return Request(intent, subject, number), count
+
+
+def _is_right(reply: Reply, request: Request, masks: list[np.ndarray]) -> bool:
+    family, _, detail = request.intent.partition(".")
+    if family == "decline":
+        return reply.declined
+    if family == "judge":
+        return reply.value is (detail == "good") and "topology" in reply.text
+    if family == "choose":
+        return reply.value == ("A" if detail == "better" else "B")
+    if family in ("draw", "refine"):
+        return reply.text == read_out(answers.drawing(request, len(masks)), lambda *_: 0)[0]
+    named = dict(zip("AB", masks, strict=False))
+    if reply.mask is not None:
+        named["drawn"] = reply.mask
+    if not named:
+        return False
+    expected = answers.measured(request, len(masks))
+    return reply.text == read_out(expected, lambda what, mask: COUNTERS[what](named[mask]))[0]

@@ -1,0 +1,90 @@
+"""The command line's grammar."""
+
+import argparse
+from pathlib import Path
+
+from tubemllm.config import MODALITIES
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tubemllm",
+        description="Segment, refine, judge and ask about vessels in fundus photographs and "
+        "X-ray angiograms. For research only.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(module=module)
+        return added
+
+    segment = command("segment", "masks", "write a mask and an overlay for each image")
+    segment.add_argument("inputs", nargs="*", type=Path, metavar="FILE_OR_FOLDER")
+    segment.add_argument("--sample", action="store_true", help="segment the sample photograph")
+    _add_mask_options(segment, 'what to segment, such as "only the arteries" (default: vessels)')
+
+    refine = command("refine", "masks", "mend another tool's vessel masks")
+    refine.add_argument("images", type=Path, metavar="IMAGE", help="a file or a folder")
+    refine.add_argument("masks", type=Path, metavar="MASK", help="a file, or a folder to pair with")
+    _add_mask_options(refine, "an instruction in your own words")
+
+    ask = command("ask", "ask", "answer a question about an image and up to two masks")
+    ask.add_argument("question", metavar="QUESTION")
+    ask.add_argument("image", type=Path, metavar="IMAGE")
+    ask.add_argument("masks", nargs="*", type=Path, metavar="MASK", help="A, then B")
+    ask.add_argument("--json", action="store_true", help="print text, value and modality as JSON")
+    ask.add_argument("--unaided", action="store_true", help="estimate without exact measurements")
+    ask.add_argument("--save-mask", type=Path, metavar="PNG", help="keep the mask that it draws")
+    _add_model_options(ask)
+
+    score = command("score", "score", "compare masks with reference masks")
+    score.add_argument("prediction", type=Path, metavar="PREDICTION", help="a file or a folder")
+    score.add_argument("reference", type=Path, metavar="REFERENCE", help="a file or a folder")
+    score.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    data = command("data", "training", "build TubeMData from labelled images")
+    data.add_argument("source", type=Path, metavar="MANIFEST_OR_IMAGES")
+    data.add_argument("masks", nargs="?", type=Path, metavar="MASKS", help="with IMAGES")
+    data.add_argument("-o", "--out", type=Path, required=True)
+    data.add_argument("--modality", choices=MODALITIES, help="of IMAGES")
+    data.add_argument("--samples", type=_count, help="how many to write (default: 300000)")
+    data.add_argument("--seed", type=_count)
+    data.add_argument("--network-steps", type=_count, help="for the imperfect masks' networks")
+    data.add_argument("--drawn-trees", type=_count, help="synthetic angiograms to add")
+
+    train = command("train", "training", "train a model; the same command again resumes")
+    train.add_argument("config", type=Path, metavar="CONFIG", help="a TOML file")
+    train.add_argument("data", type=Path, metavar="DATA", help="a manifest, or a TubeMData folder")
+    train.add_argument("-o", "--out", type=Path, required=True, help="the run's folder")
+    train.add_argument("--start-from", metavar="MODEL", help='a model folder, or "packaged"')
+
+    export = command("export", "training", "write a model folder's ONNX graphs from its weights")
+    export.add_argument("folder", type=Path, metavar="MODEL")
+
+    evaluate = command("evaluate", "evaluate", "score a model on every task")
+    evaluate.add_argument("manifest", type=Path, metavar="MANIFEST")
+    evaluate.add_argument("--split", choices=("val", "test"), default="val")
+    evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
+    evaluate.add_argument("--model", type=Path, metavar="FOLDER")
+    return parser
+
+
+def _add_mask_options(parser: argparse.ArgumentParser, prompt_help: str) -> None:
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
+    parser.add_argument("--prompt", metavar="TEXT", help=prompt_help)
+    parser.add_argument(
+        "--no-reconnect", dest="reconnect", action="store_false", help="keep the model's raw mask"
+    )
+    _add_model_options(parser)
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--modality", choices=MODALITIES, help="default: detected")
+    parser.add_argument("--model", type=Path, metavar="FOLDER", help="default: the packaged model")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)

@@ -1,0 +1,28 @@
+"""`tubemllm ask`."""
+
+import json
+from argparse import Namespace
+
+from tubemllm.errors import InputError
+from tubemllm.imaging.write import write_mask
+from tubemllm.inference.api import TubeMLLM
+
+
+def ask(options: Namespace) -> int:
+    target = options.save_mask
+    if target and target.exists():
+        raise InputError(f"{target} exists already: choose another name for --save-mask")
+    reply = TubeMLLM.load(options.model).ask(
+        options.question,
+        options.image,
+        *options.masks,
+        modality=options.modality,
+        unaided=options.unaided,
+    )
+    shown = {name: getattr(reply, name) for name in ("text", "value", "modality", "declined")}
+    print(json.dumps(shown) if options.json else reply.text)
+    if target:
+        if reply.mask is None:
+            raise InputError("this reply has no mask to save")
+        write_mask(reply.mask, target)
+    return 0

@@ -1,0 +1,1 @@
+"""Labelled images, their augmentation, and TubeMData."""

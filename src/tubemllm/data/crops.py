@@ -1,0 +1,118 @@
+"""Augmented square crops of a source, with labels that keep their topology."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from tubemllm.data import appearance
+from tubemllm.data.sources import Source
+from tubemllm.imaging.normalise import normalise
+
+# A narrow camera angle enlarges the disc, and the disc sets were all taken with one.
+ZOOM, DISC_ZOOM = (0.75, 1.5), (0.5, 1.25)
+
+
+@dataclass
+class Crop:
+    image: np.ndarray  # normalised: [4, row, column]
+    labels: dict[str, np.ndarray]  # from 0 to 1
+    centrelines: dict[str, np.ndarray]
+    candidate: np.ndarray | None = None
+
+
+class Window:
+    """A randomly placed, turned, mirrored and scaled square of a source."""
+
+    def __init__(
+        self, source: Source, structure: str, size: int, field_width: int, rng: Generator
+    ) -> None:
+        self.size = size
+        self.source_size = np.array(source.image.shape[1::-1], np.float32)
+        zoom = ZOOM if "vessels" in source.coverage else DISC_ZOOM
+        scale = field_width / self.source_size.max() * np.exp(rng.uniform(*np.log(zoom)))
+        angle, stretch = rng.uniform(0, 2 * np.pi), np.exp(rng.normal(0, 0.05))
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        linear = scale * turn * [stretch * rng.choice([-1, 1]), 1 / stretch]
+        centre = _point_of_interest(source, structure, rng) * self.source_size
+        shift = size * (0.5 + rng.uniform(-0.3, 0.3, 2)) - linear @ centre
+        self.matrix = np.column_stack([linear, shift]).astype(np.float32)
+
+    def cut(self, picture: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
+        return cv2.warpAffine(picture, self.matrix, (self.size, self.size), flags=method)
+
+    def trace(self, points: np.ndarray) -> np.ndarray:
+        line = np.zeros((self.size, self.size), bool)
+        if len(points):
+            moved = cv2.transform((points * self.source_size - 0.5)[None], self.matrix)[0]
+            columns, rows = np.rint(moved).astype(np.int32).T
+            inside = (columns >= 0) & (columns < self.size) & (rows >= 0) & (rows < self.size)
+            line[rows[inside], columns[inside]] = True
+        return line
+
+
+def make_crop(
+    source: Source,
+    structure: str,
+    size: int,
+    field_width: int,
+    rng: Generator,
+    candidate: np.ndarray | None = None,
+) -> Crop:
+    """`structure` is what the crop should show. `candidate` is a mask to cut along with it."""
+    window = Window(source, structure, size, field_width, rng)
+    lines = {name: window.trace(points) for name, points in source.centrelines.items()}
+    labels = {
+        name: np.maximum(window.cut(coverage) / np.float32(255), lines[name])
+        for name, coverage in source.coverage.items()
+    }
+    image = window.cut(source.image, cv2.INTER_CUBIC) / np.float32(255)
+    field = window.cut(source.field_mask.view(np.uint8), cv2.INTER_NEAREST)
+    if candidate is not None:
+        candidate = window.cut(candidate.view(np.uint8) * np.uint8(255)) > 110
+    elif rng.random() < 0.015:
+        image = appearance.picture_without_vessels(size, rng)
+        for label in (*labels.values(), *lines.values()):
+            label[:] = 0
+    if source.modality == "xray" and rng.random() < 0.15:
+        image = _occlude(image, labels["vessels"], lines["vessels"], rng)
+
+    vessels = labels.get("vessels", np.zeros((size, size), np.float32))
+    image = appearance.vary_anatomy(image, vessels, rng)
+    grey_share = 0.07 if structure in ("arteries", "veins") else 0.22
+    image = appearance.vary_colour(image, rng, 1 if source.modality == "xray" else grey_share)
+    if rng.random() < 0.08:
+        image = appearance.add_artefacts(image, rng)
+    if rng.random() < 0.2:  # the field finder kept the padding, of whatever colour
+        image[field == 0] = rng.choice([0, rng.random(), 1])
+        field = cv2.dilate(field, np.ones((3, 3), np.uint8), iterations=int(rng.choice([2, 6, 60])))
+    return Crop(normalise(appearance.degrade(image, rng), field), labels, lines, candidate)
+
+
+def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.ndarray:
+    if structure == "disc" and rng.random() < 0.65:
+        left, top, width, height = cv2.boundingRect(source.coverage["disc"])
+        return np.array([left + width / 2, top + height / 2]) / source.image.shape[1::-1]
+    points = source.centrelines[structure]
+    if len(points) and rng.random() < 0.65:
+        return points[rng.integers(len(points))]
+    return rng.uniform(0.1, 0.9, 2)
+
+
+def _occlude(image: np.ndarray, label: np.ndarray, line: np.ndarray, rng: Generator) -> np.ndarray:
+    """Paint out a stretch of artery, and clear it in the label: an occlusion must stay open."""
+    places = np.argwhere(line)
+    if not len(places):
+        return image
+    row, column = places[rng.integers(len(places))].tolist()
+    gap = cv2.circle(
+        np.zeros(label.shape, np.uint8), (column, row), int(rng.integers(7, 18)), 1, -1
+    )
+    vessel = cv2.dilate((label > 0.2).astype(np.uint8), np.ones((5, 5), np.uint8))
+    clear = (1 - vessel).astype(np.float32)
+    background = cv2.blur(image * clear[..., None], (35, 35))
+    background /= cv2.blur(clear, (35, 35))[..., None] + 1e-4
+    paint = cv2.GaussianBlur((gap & vessel).astype(np.float32), (0, 0), 1)[..., None]
+    label[gap > 0], line[gap > 0] = 0, False
+    return image + (background - image) * paint

@@ -1,0 +1,1 @@
+"""Reading, framing, normalising and drawing pictures."""

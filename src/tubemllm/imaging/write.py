@@ -1,0 +1,52 @@
+"""Writing masks and overlays. A file appears whole or not at all."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tubemllm.imaging.resize import resize
+
+LONGEST_OVERLAY = 1280
+COLOURS = {
+    "vessels": (0, 255, 255),
+    "arteries": (255, 255, 255),
+    "veins": (0, 110, 255),
+    "disc": (0, 110, 255),
+}
+BRIDGE_COLOUR = (255, 255, 0)
+OPACITY = 0.6
+
+
+def write_mask(mask: np.ndarray, path: Path) -> None:
+    """An 8-bit PNG of 0 and 255."""
+    _write(path, cv2.imencode(".png", mask.astype(np.uint8) * np.uint8(255))[1])
+
+
+def write_overlay(overlay: np.ndarray, path: Path) -> None:
+    bgr = cv2.cvtColor(overlay, cv2.COLOR_RGB2BGR)
+    _write(path, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
+
+
+def draw_overlay(
+    image: np.ndarray, mask: np.ndarray, structure: str, bridges: list[np.ndarray]
+) -> np.ndarray:
+    """The mask tinted over the image, with a ring around each bridge."""
+    scale = min(1.0, LONGEST_OVERLAY / max(mask.shape))
+    shape = tuple(max(1, round(side * scale)) for side in mask.shape)
+    cover = mask.view(np.uint8) * np.uint8(255 * OPACITY)
+    if scale < 1:
+        image, cover = resize(image, shape), resize(cover, shape)
+    tint = cv2.merge([cv2.multiply(cover, level / 255) for level in COLOURS[structure]])
+    overlay = cv2.add(cv2.multiply(image, cv2.merge([~cover] * 3), scale=1 / 255), tint)
+    for path in bridges:
+        row, column = (path[len(path) // 2] * scale).astype(int).tolist()
+        cv2.circle(overlay, (column, row), max(shape) // 100 + 2, BRIDGE_COLOUR, 1, cv2.LINE_AA)
+    return overlay
+
+
+def _write(path: Path, content: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}")
+    partial.write_bytes(content.tobytes())
+    partial.replace(path)

@@ -1,0 +1,112 @@
+"""From the network's logits to a mask at the image's own size."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from tubemllm import topology
+from tubemllm.imaging.frame import Frame
+from tubemllm.imaging.resize import centreline_links, draw_paths, resize
+from tubemllm.topology.reconnection import Limits, Reconnected
+
+LIMITS = {"fundus": Limits(), "xray": Limits(longest_bridge=16, smallest_kept=120)}
+SMALLEST_DISC = 400  # pixels of the frame
+PINHOLE = 3  # pixels of the frame; a smaller hole is an artefact of resizing
+NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    mask: np.ndarray = field(repr=False)  # bool, the image's height × width
+    structure: str  # vessels, arteries, veins or disc
+    modality: str
+    bridges: list[np.ndarray] = field(repr=False)  # each a path of (row, column) pixels
+    dropped_area: int  # in pixels: the fragments that reconnection removed
+    _frame: Frame = field(repr=False)
+    _probability: np.ndarray = field(repr=False)
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """float32, the image's height × width: the model's belief before reconnection."""
+        return self._frame.paste(resize(self._probability, self._frame.field.shape).clip(0, 1))
+
+    @cached_property
+    def components(self) -> int:
+        return topology.count_components(self.mask)
+
+    @cached_property
+    def loops(self) -> int:
+        return topology.count_loops(self.mask)
+
+
+def finish(
+    probability: np.ndarray,
+    frame: Frame,
+    *,
+    structure: str,
+    modality: str,
+    threshold: float,
+    reconnect: bool,
+    given: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Segmentation:
+    """`given` is the mask under refinement, at the image's size and at the frame's."""
+    if not reconnect:
+        drawn = probability > threshold
+        mended = Reconnected(drawn, [], np.zeros_like(drawn))
+    elif structure == "disc":
+        mended = _one_disc(probability, threshold)
+    else:
+        mended = topology.reconnect(probability, threshold, LIMITS[modality])
+
+    shape = frame.field.shape
+    # A probability keeps the edge's place between pixels, which a mask would lose.
+    belief = np.where(mended.mask, np.maximum(probability, threshold + 0.01), probability)
+    belief[mended.dropped] = 0
+    mask = resize((belief * 255 + 0.5).astype(np.uint8), shape) > threshold * 255
+    paths = [(path[:, ::-1] + 0.5) / frame.shape[::-1] for path in mended.bridges]
+    if given:
+        # Wherever the model changed nothing, the user's own pixels stay.
+        edited = cv2.dilate((mended.mask != given[1]).view(np.uint8), NEIGHBOURS)
+        edited = cv2.resize(edited, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        mask = np.where(edited, mask, given[0][frame.field.box])
+    mask |= draw_paths(paths, shape, max(1, round(frame.scale)))
+    mask = _with_topology_of(mended.mask, mask, frame.scale)
+
+    corner = np.array([side.start for side in frame.field.box])
+    return Segmentation(
+        mask=frame.paste(mask),
+        structure=structure,
+        modality=modality,
+        bridges=[(path[:, ::-1] * shape).astype(int) + corner for path in paths],
+        dropped_area=round(np.count_nonzero(mended.dropped) * frame.scale**2),
+        _frame=frame,
+        _probability=probability,
+    )
+
+
+def _with_topology_of(small: np.ndarray, mask: np.ndarray, scale: float) -> np.ndarray:
+    """Undo the breaks, specks and pinholes that resizing `small` to `mask` has made."""
+    line = draw_paths(centreline_links(small), mask.shape)
+    joined = (mask | line).view(np.uint8)
+    outlines, family = cv2.findContours(joined, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    for outline, (*_, parent) in zip(outlines, family[0] if outlines else [], strict=True):
+        # A hole's outline runs through the pixels around it.
+        if parent >= 0 and cv2.contourArea(outline) - len(outline) / 2 + 1 < PINHOLE * scale**2:
+            cv2.drawContours(joined, [outline], 0, 1, cv2.FILLED)
+    count, labels = topology.label_components(joined)
+    holds_line = np.bincount(labels[line], minlength=count + 1) > 0
+    return joined.view(bool) if holds_line[1:].all() else holds_line[labels]
+
+
+def _one_disc(probability: np.ndarray, threshold: float) -> Reconnected:
+    """An eye has one disc, and it is convex: keep the hull of the likeliest piece."""
+    drawn = probability > threshold
+    count, labels = topology.label_components(drawn)
+    disc = np.zeros(drawn.shape, np.uint8)
+    if count:
+        piece = labels == np.bincount(labels[drawn], probability[drawn] ** 4).argmax()
+        if np.count_nonzero(piece) >= SMALLEST_DISC:
+            cv2.fillConvexPoly(disc, cv2.convexHull(cv2.findNonZero(piece.view(np.uint8))), 1)
+    return Reconnected(disc.view(bool), [], drawn & (disc == 0))

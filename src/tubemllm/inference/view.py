@@ -1,0 +1,79 @@
+"""One image, encoded once, and the masks that the model draws of it."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from tubemllm.config import MODALITIES
+from tubemllm.imaging.field import find_field
+from tubemllm.imaging.frame import Frame
+from tubemllm.inference.context import Context, EncodedImage, Piece
+from tubemllm.inference.engine import Engine
+from tubemllm.inference.sampler import Sampler
+from tubemllm.inference.segmentation import Segmentation, finish
+from tubemllm.language.replies import START, WHICH_MODALITY, instruction
+from tubemllm.language.tokenizer import Tokenizer
+
+THUMBNAIL = 160
+
+
+class View:
+    def __init__(
+        self, engine: Engine, tokenizer: Tokenizer, image: np.ndarray, modality: str | None
+    ) -> None:
+        self.engine, self.tokenizer = engine, tokenizer
+        field = find_field(image)
+        self.modality = modality or self._detect_modality(Frame(image, field, THUMBNAIL))
+        self.frame = Frame(image, field, engine.config.field_width[self.modality])
+        self.image = EncodedImage(engine, self.frame.network_input()[None])
+        self.context = Context.start(engine).read(self.image.piece)
+        self._probabilities: dict[str, np.ndarray] = {}
+
+    def draw(self, structure: str, reconnect: bool = True) -> Segmentation:
+        """The mask depends on the instruction alone, so every wording gets the same pixels."""
+        if structure not in self._probabilities:
+            self._probabilities[structure] = self._sample(structure, [], None)
+        return self._finish(self._probabilities[structure].copy(), structure, reconnect, None)
+
+    def refine(self, mask: np.ndarray, reconnect: bool = True) -> Segmentation:
+        reduced = self.frame.reduce_mask(mask)
+        piece, latent = self.image.encode_mask(self.frame.pad(reduced)[None])
+        probability = self._sample("refined", [piece], latent)
+        return self._finish(probability, "vessels", reconnect, (mask, reduced))
+
+    def mask_piece(self, mask: np.ndarray) -> Piece:
+        return self.image.encode_mask(self.frame.pad(self.frame.reduce_mask(mask))[None])[0]
+
+    def _sample(
+        self, drawing: str, pieces: Sequence[Piece], given: np.ndarray | None
+    ) -> np.ndarray:
+        text = self.image.text([self.tokenizer.reply(instruction(self.modality, drawing))])
+        *_, last = Sampler(self.context.read(*pieces, text), self.image, given).trajectory()
+        logits = self.frame.unpad(self.engine.numpy(last.logits)[0, 0])
+        return self.frame.inside / (1 + cv2.exp(-logits.clip(-30, 30)))
+
+    def _finish(
+        self,
+        probability: np.ndarray,
+        structure: str,
+        reconnect: bool,
+        given: tuple[np.ndarray, np.ndarray] | None,
+    ) -> Segmentation:
+        return finish(
+            probability,
+            self.frame,
+            structure=structure,
+            modality=self.modality,
+            threshold=self.engine.config.threshold[self.modality],
+            reconnect=reconnect,
+            given=given,
+        )
+
+    def _detect_modality(self, thumbnail: Frame) -> str:
+        if WHICH_MODALITY not in self.tokenizer.ids:  # a model that was taught masks only
+            return MODALITIES[0]
+        image = EncodedImage(self.engine, thumbnail.network_input()[None])
+        question = [*self.tokenizer.reply([WHICH_MODALITY]), self.tokenizer.ids[START]]
+        logits = Context.start(self.engine).read(image.piece, image.text([question])).logits()
+        return max(MODALITIES, key=lambda name: logits[self.tokenizer.ids[f"<{name}>"]])

@@ -1,0 +1,1 @@
+"""Prompts, replies, the tokenizer and the layout of a token sequence."""

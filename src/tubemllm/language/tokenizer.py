@@ -1,0 +1,51 @@
+"""Text to ids: the reply vocabulary comes first, then the word pieces that prompts use."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import tokenizers
+
+from tubemllm.errors import InputError
+from tubemllm.language.replies import END, START
+
+WORD_PIECES = "word_pieces.json"
+REPLY_TOKENS = "reply_tokens.json"
+
+
+class Tokenizer:
+    def __init__(self, pieces: str, reply_tokens: Sequence[str], reply_slots: int) -> None:
+        """`pieces` is a Hugging Face tokenizer's JSON."""
+        self._stored_pieces = pieces
+        self._pieces = tokenizers.Tokenizer.from_str(pieces).compile()
+        self._slots = reply_slots
+        self.reply_tokens: list[str] = []
+        self.ids: dict[str, int] = {}
+        self.extend(reply_tokens)
+
+    @classmethod
+    def load(cls, folder: Path, reply_slots: int) -> "Tokenizer":
+        try:
+            tokens = json.loads((folder / REPLY_TOKENS).read_bytes())
+            return cls((folder / WORD_PIECES).read_text("utf-8"), tokens, reply_slots)
+        except Exception as error:  # the tokenizers library raises plain Exceptions
+            raise InputError(f"cannot load the tokenizer in {folder}: {error}") from error
+
+    def save(self, folder: Path) -> None:
+        (folder / WORD_PIECES).write_text(self._stored_pieces, "utf-8")
+        (folder / REPLY_TOKENS).write_text(json.dumps(self.reply_tokens) + "\n", "utf-8")
+
+    def extend(self, tokens: Iterable[str]) -> None:
+        """Give new reply tokens the free slots. Old ones keep their ids."""
+        self.reply_tokens = list(dict.fromkeys([*self.reply_tokens, *tokens]))
+        if len(self.reply_tokens) > self._slots:
+            raise InputError(f"the model has room for {self._slots} reply tokens, no more")
+        self.ids = {token: index for index, token in enumerate(self.reply_tokens)}
+
+    def prompt(self, text: str) -> list[int]:
+        """A user's text. Nothing that a user types can become a reply token."""
+        pieces = self._pieces.encode(text, add_special_tokens=False).ids
+        return [self.ids[START], *(self._slots + piece for piece in pieces), self.ids[END]]
+
+    def reply(self, tokens: Iterable[str]) -> list[int]:
+        return [self.ids[token] for token in (START, *tokens, END)]

@@ -1,0 +1,72 @@
+"""What one training step teaches: a batch of masks, and conversations beside it."""
+
+import numpy as np
+from torch import Tensor
+
+from tubemllm.config import MODALITIES
+from tubemllm.data.tubemdata import TubeMData
+from tubemllm.errors import InputError
+from tubemllm.inference.context import EncodedImage
+from tubemllm.inference.torch_engine import TorchEngine
+from tubemllm.language.evidence import evidence_scales
+from tubemllm.language.replies import DRAWINGS, instruction
+from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.training.mask_batches import MaskBatches
+from tubemllm.training.objective import mask_loss
+from tubemllm.training.settings import Settings
+from tubemllm.training.start import add_scale
+from tubemllm.training.text_batches import Conversations, reply_tokens
+
+PICTURE_LESSON_CYCLE = 6  # steps; one has unaided questions and one has thumbnails
+PICTURE_LESSON_WEIGHT = 0.3
+
+
+class Lessons:
+    def __init__(
+        self, data: TubeMData, settings: Settings, engine: TorchEngine, tokenizer: Tokenizer
+    ) -> None:
+        """Reads the `train` split, and adds the tokens that it needs to the tokenizer."""
+        self.settings, self.engine, self.tokenizer = settings, engine, tokenizer
+        sources = data.sources("train")
+        if not sources:
+            raise InputError("the data has no image in the train split")
+        self.masks = MaskBatches(sources, settings, engine.config.field_width)
+        for modality in MODALITIES:
+            for drawing in DRAWINGS:
+                for style in (None, *self.masks.shares):
+                    tokenizer.extend(instruction(modality, drawing, style))
+        self.conversations = None
+        if settings.conversations:
+            sources = [source for source in sources if source.dataset in self.masks.shares]
+            names = {source.name for source in sources}
+            samples = [sample for sample in data.samples("train") if sample.source in names]
+            if not samples:
+                raise InputError("the config asks for conversations, and the data has no samples")
+            tokenizer.extend(reply_tokens(samples))
+            for levels in evidence_scales():
+                add_scale(engine.network, tokenizer, levels)
+            self.conversations = Conversations(samples, sources, engine, tokenizer)
+
+    def losses(self, step: int, rank: int) -> dict[str, Tensor]:
+        """The batches depend on the seed, the step and the rank alone, so a run can resume."""
+        settings = self.settings
+        # All processes take the same kind of batch, so that none waits for another.
+        common = np.random.default_rng([settings.seed, step, 0])
+        rng = np.random.default_rng([settings.seed, step, rank + 1])
+        size = int(common.choice(settings.crop_sizes))
+        batch = self.masks.draw(size, common.random() < settings.refinement_share, rng)
+        image = EncodedImage(self.engine, batch.images)
+        losses = {"mask": mask_loss(self.engine, self.tokenizer, image, batch, settings, rng)}
+        if talks := self.conversations:
+            masks = batch.targets[:, 0] > 0.5
+            losses["text"] = talks.aided_loss(image, masks, settings.conversations, common, rng)
+            # Batch norm must describe the crops alone, not these other pictures.
+            vision = self.engine.network.vision
+            was_training = vision.training
+            vision.eval()
+            if step % PICTURE_LESSON_CYCLE == 0 and talks.samples[False]:
+                losses["unaided"] = PICTURE_LESSON_WEIGHT * talks.unaided_loss(common, rng)
+            elif step % PICTURE_LESSON_CYCLE == PICTURE_LESSON_CYCLE // 2:
+                losses["modality"] = PICTURE_LESSON_WEIGHT * talks.modality_loss(rng)
+            vision.train(was_training)
+        return losses

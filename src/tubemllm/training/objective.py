@@ -1,0 +1,122 @@
+"""The generation loss: the paper's adaptively weighted flow loss, and what `nano` adds to it."""
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+
+from tubemllm import flow
+from tubemllm.inference.context import PATCH, Context, EncodedImage
+from tubemllm.inference.sampler import Estimate, Sampler
+from tubemllm.inference.torch_engine import TorchEngine
+from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.training.critical import fragment_weights, gap_weights
+from tubemllm.training.mask_batches import MaskBatch
+from tubemllm.training.settings import Settings
+
+CRITICAL_SCALE = 160.0  # makes a weight of 1 about 0.01 per fault in a crop of 128 × 128
+
+
+def token_weights(decoded: Tensor, target: Tensor, patch: int, strength: float) -> Tensor:
+    """Equations 6–9, for pixels from 0 to 1: 1 + λ × each token's mean absolute error."""
+    return 1 + strength * functional.avg_pool2d((target - decoded).abs().detach(), patch)
+
+
+def flow_loss(prediction: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+    """Equation 10. The weight is inside the square."""
+    per_cell = functional.interpolate(weights, size=prediction.shape[2:])
+    return (per_cell * (prediction - target)).square().mean()
+
+
+def mask_loss(
+    engine: TorchEngine,
+    tokenizer: Tokenizer,
+    image: EncodedImage,
+    batch: MaskBatch,
+    settings: Settings,
+    rng: Generator,
+) -> Tensor:
+    pieces, given = [image.piece], None
+    if batch.given is not None:
+        piece, given = image.encode_mask(batch.given)
+        pieces.append(piece)
+    pieces.append(image.text([tokenizer.reply(tokens) for tokens in batch.instructions]))
+    sampler = Sampler(Context.start(engine, image.batch).read(*pieces), image, given)
+    if settings.objective == "paper":
+        return _paper_loss(sampler, engine, batch, settings, rng)
+
+    target = engine.array(batch.targets)
+    clean = engine.run("mask_encoder", target).float()
+    losses = []
+    for step, estimate in enumerate(sampler.trajectory(), 1):
+        is_last = step == len(engine.config.times)
+        losses.append(_step_loss(estimate, clean, target, batch, settings, is_last))
+    return torch.stack(losses).mean() + settings.probe_weight * _probe_loss(engine, image, batch)
+
+
+def _paper_loss(
+    sampler: Sampler, engine: TorchEngine, batch: MaskBatch, settings: Settings, rng: Generator
+) -> Tensor:
+    """Velocity matching at one random time between the target and noise."""
+    target = engine.array(batch.targets)
+    clean = engine.run("mask_encoder", target).float()
+    noise = engine.array(rng.standard_normal(clean.shape, np.float32))
+    times = 1 / (1 + np.exp(-rng.standard_normal(len(clean), np.float32)))
+    time = engine.array(times)[:, None, None, None]
+    latent = flow.interpolate(clean, noise, time)
+    estimate = sampler.estimate(latent, times, sampler.image.empty_latent()[:, -1:])
+    decoded = estimate.logits.float().sigmoid()
+    weights = token_weights(decoded, target, PATCH, settings.adaptive_lambda)
+    return flow_loss(flow.velocity_towards(estimate.clean, latent, time), noise - clean, weights)
+
+
+def _step_loss(
+    estimate: Estimate,
+    clean: Tensor,
+    target: Tensor,
+    batch: MaskBatch,
+    settings: Settings,
+    is_last: bool,
+) -> Tensor:
+    logits = estimate.logits.float()
+    decoded = logits.sigmoid()
+    weights = token_weights(decoded, target, PATCH, settings.adaptive_lambda)
+
+    predicted = (logits[:, 0] > 0).cpu().numpy()
+    # Only the last step should drop a true fragment that no earlier one could join.
+    on_label = settings.fragment_weight if is_last else 0.0
+    labels, lines = batch.targets[:, 0] > 0.5, batch.centrelines[:, 0]
+    loose = [fragment_weights(*pair, on_label) for pair in zip(predicted, labels, strict=True)]
+    gaps = [gap_weights(*pair) for pair in zip(predicted, lines, strict=True)]
+    lower, lift, line = (
+        torch.as_tensor(np.array(maps, np.float32), device=logits.device)[:, None]
+        for maps in (loose, gaps, lines)
+    )
+    cost_of_vessel = functional.softplus(logits)
+    cost_of_background = cost_of_vessel - logits
+    cross_entropy = (cost_of_vessel - logits * target).mean()
+    critical = (lower * cost_of_vessel + lift * cost_of_background).mean()
+    missed_line = (line * (1 - decoded)).sum((1, 2, 3)) / (line.sum((1, 2, 3)) + 50)
+    return (
+        settings.latent_weight * flow_loss(estimate.clean.float(), clean, weights)
+        + cross_entropy
+        + _dice_loss(decoded, target).mean()
+        + settings.centreline_weight * missed_line.mean()
+        + settings.critical_weight * CRITICAL_SCALE * critical
+    )
+
+
+def _probe_loss(engine: TorchEngine, image: EncodedImage, batch: MaskBatch) -> Tensor:
+    logits = engine.run("label_probe", image.detail).float().contiguous()
+    labels = functional.avg_pool2d(engine.array(batch.labels), 2).contiguous()
+    errors = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+    losses = errors.mean((2, 3)) + 0.5 * _dice_loss(logits.sigmoid(), labels)
+    return (losses * engine.array(batch.is_labelled)).sum(1).mean() / 2
+
+
+def _dice_loss(decoded: Tensor, target: Tensor) -> Tensor:
+    """For each sample and channel. The smoothing keeps an almost empty crop from dominating."""
+    smoothing = 0.01 * target[0, 0].numel()
+    overlap, total = (decoded * target).sum((2, 3)), (decoded + target).sum((2, 3))
+    return 1 - (2 * overlap + smoothing) / (total + smoothing)

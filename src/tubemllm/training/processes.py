@@ -1,0 +1,49 @@
+"""Data parallelism under `torchrun`: each process draws its own batches."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import torch
+from torch import Tensor, distributed, nn
+
+
+@contextmanager
+def joined() -> Iterator[int]:
+    """Join the other processes, if there are any. Gives this one's rank."""
+    if "WORLD_SIZE" not in os.environ:
+        yield 0
+        return
+    distributed.init_process_group("gloo", timeout=timedelta(hours=2))  # data may be built
+    try:
+        yield distributed.get_rank()
+    finally:
+        distributed.destroy_process_group()
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def wait_for_all() -> None:
+    if count() > 1:
+        distributed.barrier()
+
+
+def average(tensors: Iterable[Tensor]) -> None:
+    if count() > 1:
+        tensors = list(tensors)
+        joint = torch.cat([tensor.reshape(-1) for tensor in tensors]) / count()
+        distributed.all_reduce(joint)
+        for tensor, part in zip(tensors, joint.split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(part.view(tensor.shape))
+
+
+def average_gradients(parameters: list[nn.Parameter]) -> None:
+    gradients = []
+    for weight in parameters:
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+        gradients.append(weight.grad)
+    average(gradients)

@@ -1,0 +1,156 @@
+"""Batches of TubeMData's conversations, and the cross-entropy on their replies."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+
+from tubemllm.config import MODALITIES
+from tubemllm.data.candidates import cut_window, random_window
+from tubemllm.data.sources import Source
+from tubemllm.data.tasks import Sample
+from tubemllm.data.thumbnails import make_thumbnail
+from tubemllm.imaging.normalise import normalise
+from tubemllm.imaging.resize import resize, resize_mask
+from tubemllm.inference.context import Context, EncodedImage, Piece, padded
+from tubemllm.inference.torch_engine import TorchEngine
+from tubemllm.language.answers import ASK_TO_COMPARE
+from tubemllm.language.replies import WHICH_MODALITY, situation
+from tubemllm.language.sequence import PADDING, Segment
+from tubemllm.language.tokenizer import Tokenizer
+
+GLIMPSE = 192  # the side of the crop that an unaided question is trained on
+PICTURES = 4  # in a batch of unaided questions or of thumbnails
+GLANCE = (1, 3)  # the patches of each picture that an aided conversation gets
+LONG_PROMPT = 200  # characters; long prompts go together, so that short ones need no padding
+TOKENS_THAT_MATTER = 3  # about this many in a reply are decisions, and the rest follow
+
+
+class Transcript(NamedTuple):
+    ids: list[int]
+    targets: list[int]  # at each place the next id, or PADDING where the model is not speaking
+
+
+def transcript(turns: Sequence[tuple[list[int], bool]]) -> Transcript:
+    """Each turn is its ids, and whether the model says it."""
+    ids, targets = [], []
+    for turn, is_reply in turns:
+        ids += turn
+        targets += [*turn[1:], PADDING] if is_reply else [PADDING] * len(turn)
+    return Transcript(ids, targets)
+
+
+def reply_tokens(samples: Sequence[Sample]) -> list[str]:
+    """Every token that these conversations use, but for the evidence."""
+    tokens = {token for sample in samples for token in sample.reply}
+    for modality in MODALITIES:
+        for count in range(3):
+            for aided, whole in ((True, True), (False, True), (False, False)):
+                tokens.update(situation(modality, count, aided, whole))
+    return sorted(tokens | {WHICH_MODALITY, *ASK_TO_COMPARE, *"0123456789"})
+
+
+class Conversations:
+    def __init__(
+        self,
+        samples: list[Sample],
+        sources: list[Source],
+        engine: TorchEngine,
+        tokenizer: Tokenizer,
+    ) -> None:
+        self.engine, self.tokenizer = engine, tokenizer
+        self.sources = {source.name: source for source in sources}
+        self.by_modality: dict[str, list[Source]] = defaultdict(list)
+        for source in sources:
+            self.by_modality[source.modality].append(source)
+        self.samples = {True: [s for s in samples if s.aided]}
+        self.samples[False] = [s for s in samples if not s.aided]
+        self.alike: dict[tuple, list[Sample]] = defaultdict(list)
+        for sample in samples:
+            self.alike[_shape(sample)].append(sample)
+
+    def aided_loss(
+        self, image: EncodedImage, masks: np.ndarray, count: int, common: Generator, rng: Generator
+    ) -> Tensor:
+        """These replies depend on words and measurements only, whatever the pictures show.
+
+        So they borrow a few patches from the step's crops, which makes them many times cheaper.
+        """
+        samples = self._draw(True, count, common, rng)
+        with torch.no_grad():
+            mask_piece, _ = image.encode_mask(masks)
+        pieces = [self._glance(image.piece, len(samples), rng)]
+        pieces += [self._glance(mask_piece, len(samples), rng) for _ in samples[0].masks]
+        return self._loss(image, pieces, [self._transcript(sample) for sample in samples])
+
+    def unaided_loss(self, common: Generator, rng: Generator) -> Tensor:
+        """A question about a whole image is trained on a crop of it, with the whole's answer."""
+        samples = self._draw(False, PICTURES, common, rng)
+        images, masks = [], []
+        for sample in samples:
+            source, shape = self.sources[sample.source], (GLIMPSE, GLIMPSE)
+            window = sample.window or random_window(source.image.shape, rng)
+            field = cut_window(source.field_mask, window).view(np.uint8)
+            pixels = resize(cut_window(source.image, window), shape)
+            images.append(normalise(pixels, cv2.resize(field, shape)))
+            parts = [cut_window(source.mask(name), window) for name in sample.masks]
+            masks.append([resize_mask(part, shape) for part in parts])
+        with torch.no_grad():
+            image = EncodedImage(self.engine, np.stack(images))
+        pieces = [image.encode_mask(np.stack(each))[0] for each in zip(*masks, strict=True)]
+        transcripts = [self._transcript(sample) for sample in samples]
+        return self._loss(image, [image.piece, *pieces], transcripts)
+
+    def modality_loss(self, rng: Generator) -> Tensor:
+        modalities = (list(self.by_modality) * PICTURES)[:PICTURES]
+        groups = [self.by_modality[modality] for modality in modalities]
+        thumbnails = [make_thumbnail(group[rng.integers(len(group))], rng) for group in groups]
+        image = EncodedImage(self.engine, np.stack(thumbnails))
+        question = self.tokenizer.reply([WHICH_MODALITY]), False
+        answers = [(self.tokenizer.reply([f"<{modality}>"]), True) for modality in modalities]
+        return self._loss(image, [image.piece], [transcript([question, a]) for a in answers])
+
+    def _draw(self, aided: bool, count: int, common: Generator, rng: Generator) -> list[Sample]:
+        """`common` picks the batch's shape, and `rng` its samples."""
+        pool = self.samples[aided]
+        first = pool[common.integers(len(pool))]
+        alike = self.alike[_shape(first)]
+        if aided and len(first.prompt) > LONG_PROMPT:
+            count = max(1, count // 2)
+        return [alike[index] for index in rng.integers(len(alike), size=count)]
+
+    def _glance(self, piece: Piece, count: int, rng: Generator) -> Piece:
+        length = len(piece.segment)
+        places = rng.integers(1, length - 1, (count, GLANCE[0] * GLANCE[1] + 2))
+        places[:, 0], places[:, -1] = 0, length - 1
+        tokens = piece.tokens.detach()[rng.integers(len(piece.tokens), size=(count, 1)), places]
+        return Piece(Segment.picture(piece.segment.kind, GLANCE, count), tokens)
+
+    def _transcript(self, sample: Sample) -> Transcript:
+        say = self.tokenizer.reply
+        setting = situation(sample.modality, len(sample.masks), sample.aided, not sample.window)
+        turns = [(say(setting), False), (self.tokenizer.prompt(sample.prompt), False)]
+        if sample.evidence:
+            turns += [(say(ASK_TO_COMPARE), True), (say(sample.evidence), False)]
+        return transcript([*turns, (say(sample.reply), True)])
+
+    def _loss(
+        self, image: EncodedImage, pieces: list[Piece], transcripts: list[Transcript]
+    ) -> Tensor:
+        targets = self.engine.array(padded([each.targets for each in transcripts]))
+        text = image.text([each.ids for each in transcripts])
+        hidden = Context.start(self.engine, len(transcripts)).read(*pieces, text).hidden
+        is_said = targets != PADDING
+        logits = self.engine.run("text_head", hidden[:, -targets.shape[1] :][is_said]).float()
+        total = functional.cross_entropy(logits, targets[is_said], reduction="sum")
+        return total / (TOKENS_THAT_MATTER * len(transcripts))
+
+
+def _shape(sample: Sample) -> tuple:
+    return sample.aided, len(sample.masks), len(sample.prompt) > LONG_PROMPT
