@@ -1,7 +1,17 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
+
+from tubemllm import TubeMLLM
+from tubemllm.data.drawn import draw_angiogram
+from tubemllm.data.manifest import read_manifest
+from tubemllm.data.tubemdata import Recipe, TubeMData, build
+from tubemllm.imaging.read import read_image
+from tubemllm.imaging.resize import resize
+from tubemllm.imaging.sample import sample_photograph
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("quick")
@@ -14,3 +24,43 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"needs the research data in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def model():
+    return TubeMLLM.load()
+
+
+@pytest.fixture(scope="session")
+def photograph():
+    """The sample, at half its size."""
+    return resize(read_image(sample_photograph()), (704, 704))
+
+
+@pytest.fixture(scope="session")
+def vessels(model, photograph):
+    return model.segment(photograph).mask
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Ten drawn angiograms: six to train on, and two each for val and test."""
+    folder = tmp_path_factory.mktemp("labelled")
+    lines = ["dataset,modality,split,group,image,vessels"]
+    for index, split in enumerate(["train"] * 6 + ["val", "test"] * 2):
+        for name, pixels in zip(
+            ("images", "masks"), draw_angiogram(np.random.default_rng(index)), strict=True
+        ):
+            (folder / name).mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(folder / name / f"{index}.png")
+        lines.append(f"trees,xray,{split},p{index},images/{index}.png,masks/{index}.png")
+    (folder / "manifest.csv").write_text("\n".join(lines) + "\n")
+    return folder / "manifest.csv"
+
+
+@pytest.fixture(scope="session")
+def tubemdata(manifest, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tubemdata")
+    recipe = Recipe(samples=3000, network_steps=40, drawn_trees=0)
+    build(read_manifest(manifest), folder, recipe)
+    return TubeMData(folder)

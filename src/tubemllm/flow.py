@@ -14,12 +14,8 @@ def interpolate(clean: Array, noise: Array, time: Array) -> Array:
 
 
 def velocity_towards(clean: Array, latent: Array, time: Array) -> Array:
+    """Equation 5, solved for the velocity: the network predicts the clean latent."""
     return (latent - clean) / time
-
-
-def clean_estimate(latent: Array, velocity: Array, time: Array) -> Array:
-    """Equation 5."""
-    return latent - time * velocity
 
 
 def euler_step(latent: Array, velocity: Array, time: float, next_time: float) -> Array:

@@ -1,0 +1,74 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tubemllm import InputError, TubeMLLM
+from tubemllm.config import PACKAGED_MODEL
+from tubemllm.imaging.read import read_mask
+from tubemllm.inference.torch_engine import TorchEngine
+from tubemllm.model.network import Network
+from tubemllm.topology import dice
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+@torch.no_grad()
+def test_the_onnx_graphs_match_the_weights(model, photograph, vessels):
+    reference = TubeMLLM(TorchEngine(Network.load(PACKAGED_MODEL)), model.tokenizer)
+    image, mask = photograph[:500], vessels[:500]
+    for prompt, masks in (("only the veins", []), ("mend this mask", [mask])):
+        ours, theirs = (each(prompt, image, *masks) for each in (model, reference))
+        assert ours.text == theirs.text
+        difference = np.abs(ours.segmentation.probability - theirs.segmentation.probability)
+        assert np.quantile(difference, 0.999) < 1e-3
+        assert dice(ours.mask, theirs.mask) > 99.9
+
+
+def test_the_folder_is_small_and_names_no_local_path():
+    files = list(PACKAGED_MODEL.iterdir())
+    assert sum(file.stat().st_size for file in files) <= 35e6
+    assert not [file for file in files if b"site-packages" in file.read_bytes()]
+
+
+def test_a_broken_or_later_model_folder_names_the_cause(tmp_path):
+    with pytest.raises(InputError, match=r"no config\.json"):
+        TubeMLLM.load(tmp_path)
+    shutil.copy(PACKAGED_MODEL / "config.json", tmp_path)
+    with pytest.raises(InputError, match=r"vision\.onnx"):
+        TubeMLLM.load(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="upgrade"):
+        TubeMLLM.load(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_a_base_install_elsewhere_segments_the_sample(tmp_path, origin):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "-o", tmp_path, REPOSITORY)
+        (package,) = tmp_path.glob("*.whl")
+        with zipfile.ZipFile(package) as wheel:
+            (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+            assert b"research only" in wheel.read(metadata)
+            assert any(name.endswith("LICENSE-WEIGHTS") for name in wheel.namelist())
+    elif (REPOSITORY / ".git").exists():
+        package = f"git+{REPOSITORY.as_uri()}"
+    else:
+        pytest.skip("this copy is not a git checkout")
+    run(sys.executable, "-m", "venv", "env")
+    run(tmp_path / "env/bin/pip", "install", package)
+
+    run(tmp_path / "env/bin/tubemllm", "segment", "--sample", "-o", "out")
+
+    assert "torch" not in run(tmp_path / "env/bin/pip", "list").stdout
+    assert 0.04 < read_mask(tmp_path / "out/masks/retina.png").mean() < 0.15

@@ -1,0 +1,126 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tubemllm import InputError, TubeMLLM
+from tubemllm.cli import main
+from tubemllm.config import PACKAGED_MODEL
+from tubemllm.data.drawn import draw_angiogram
+from tubemllm.model.network import Network
+from tubemllm.topology import dice
+from tubemllm.training.loop import Trainer
+from tubemllm.training.run_folder import RunFolder
+from tubemllm.training.settings import Settings
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+TINY = Settings(
+    preset="debug",
+    steps=6,
+    vae_steps=10,
+    warm_up_steps=2,
+    checkpoint_every=3,
+    crop_sizes=[64],
+    batch_pixels=2 * 64**2,
+    refinement_share=0.5,
+    conversations=4,
+)
+
+
+def trainer(settings, data, path, start_from=None):
+    folder = RunFolder(path)
+    folder.claim(settings, data.folder, start_from)
+    return Trainer(settings, data, folder, start_from)
+
+
+def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
+    whole = trainer(TINY, tubemdata, tmp_path / "whole")
+    whole.run()
+    trainer(TINY, tubemdata, tmp_path / "parts").run(stop_at=4)
+    resumed = trainer(TINY, tubemdata, tmp_path / "parts")
+    assert resumed.log[-1]["step"] == 3
+    resumed.run()
+
+    torch.testing.assert_close(
+        resumed.network.state_dict(), whole.network.state_dict(), atol=0, rtol=0
+    )
+    assert "correct_paths" in resumed.log[-1]["validation"]["trees"]
+    with pytest.raises(InputError, match="other settings"):
+        trainer(replace(TINY, seed=1), tubemdata, tmp_path / "parts")
+
+
+@pytest.mark.parametrize("objective", ["trajectory", "paper"])
+def test_training_from_the_packaged_weights_leaves_the_vae_frozen(tubemdata, tmp_path, objective):
+    settings = replace(TINY, objective=objective, conversations=0)
+    tuned = trainer(settings, tubemdata, tmp_path, PACKAGED_MODEL)
+    tuned.run(stop_at=2)
+    before, after = Network.load(PACKAGED_MODEL).state_dict(), tuned.network.state_dict()
+    changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
+    assert {"vision", "transformer", "patch_encoder", "patch_decoder"} <= changed
+    assert not {"mask_encoder", "mask_decoder"} & changed
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
+def test_the_committed_configs_load(path):
+    assert Settings.load(path).adaptive_lambda == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps = 5\nlr = 1", "no setting 'lr'"),
+        ("steps = '5'", "steps is '5'"),
+        ("steps = 0", "at least 1"),
+        ("seed = 1", "must set `steps`"),
+        ("steps = 5\ncrop_sizes = [100]", "multiples of 32"),
+        ("steps = 5\n[model]\ntimes = [0.5, 1.0]", "times"),
+    ],
+)
+def test_a_faulty_config_names_the_cause(tmp_path, text, message):
+    (tmp_path / "run.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Settings.load(tmp_path / "run.toml")
+
+
+@pytest.mark.slow
+def test_a_model_trained_from_a_manifest_segments_an_unseen_angiogram(manifest, tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_text(
+        'preset = "debug"\nsteps = 300\nvae_steps = 400\nwarm_up_steps = 20\n'
+        "learning_rate = 0.01\ncrop_sizes = [64]\nbatch_pixels = 32768\ncheckpoint_every = 50\n"
+    )
+    assert main(["train", str(config), str(manifest), "-o", str(tmp_path / "run")]) == 0
+
+    log = [json.loads(line) for line in (tmp_path / "run/log.jsonl").read_text().splitlines()]
+    assert log[-1]["loss"]["mask"] < 0.7 * log[0]["loss"]["mask"]
+    image, truth = draw_angiogram(np.random.default_rng(101))
+    result = TubeMLLM.load(tmp_path / "run/model").segment(image, modality="xray")
+    assert dice(result.mask, truth) > 60
+
+
+@pytest.mark.slow
+def test_two_processes_learn_masks_and_replies(tubemdata, tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_text(
+        'preset = "debug"\nsteps = 90\nvae_steps = 200\nwarm_up_steps = 10\nconversations = 8\n'
+        "learning_rate = 0.01\ncrop_sizes = [64]\nbatch_pixels = 16384\ncheckpoint_every = 30\n"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    train = ["-m", "tubemllm", "train", config, tubemdata.folder, "-o", tmp_path / "run"]
+    subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *launch, *train],
+        check=True,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
+    )
+    first, _, last = map(json.loads, (tmp_path / "run/log.jsonl").read_text().splitlines())
+    assert last["loss"]["mask"] < first["loss"]["mask"]
+    assert last["loss"]["text"] < 0.5 * first["loss"]["text"]
