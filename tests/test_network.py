@@ -11,7 +11,7 @@ from tubemllm.inference.sampler import Sampler
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.sequence import Kind, Segment, lay_out
 from tubemllm.model.network import Network
-from tubemllm.training.critical import fragment_weights, gap_weights
+from tubemllm.training.critical import cleaning_goal, drawing_goal, gap_weights
 from tubemllm.training.objective import flow_loss, token_weights
 
 
@@ -124,7 +124,7 @@ def test_an_island_is_critical_and_the_tree_is_not():
     label[2] = label[8, 20:29] = True
     predicted = label.copy()
     predicted[6:8, 5:7] = True
-    weights = fragment_weights(predicted, label, on_label=0.6)
-    assert weights[2].max() == 0
-    assert weights[6, 5] == pytest.approx(1 / 2)
-    assert weights[8, 22] == pytest.approx(0.6 / 3)
+    drawing, cleaning = (goal(predicted, label, label) for goal in (drawing_goal, cleaning_goal))
+    assert drawing.lower[[2, 6, 8], [5, 5, 22]] == pytest.approx([0, 1 / 2, 0])
+    assert cleaning.lower[[2, 6, 8], [5, 5, 22]] == pytest.approx([0, 1 / 2, 1 / 3])
+    assert cleaning.target.sum() == 40

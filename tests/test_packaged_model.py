@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 from tubemllm import InputError, TubeMLLM
 from tubemllm.config import PACKAGED_MODEL
 from tubemllm.imaging.read import read_mask
+from tubemllm.inference.engine import PARTS
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.model.network import Network
 from tubemllm.topology import dice
@@ -26,9 +28,24 @@ def test_the_onnx_graphs_match_the_weights(model, photograph, vessels):
     for prompt, masks in (("only the veins", []), ("mend this mask", [mask])):
         ours, theirs = (each(prompt, image, *masks) for each in (model, reference))
         assert ours.text == theirs.text
-        difference = np.abs(ours.segmentation.probability - theirs.segmentation.probability)
-        assert np.quantile(difference, 0.999) < 1e-3
-        assert dice(ours.mask, theirs.mask) > 99.9
+        assert dice(ours.mask, theirs.mask) > 97.5  # the vision encoder is 8-bit
+
+
+@torch.no_grad()
+def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, monkeypatch):
+    reference, run, checked = TorchEngine(Network.load(PACKAGED_MODEL)), model.engine.run, set()
+
+    def both(part, *inputs):
+        ours = run(part, *inputs)
+        if part != "vision":
+            theirs = tree_map(torch.Tensor.numpy, reference.run(part, *map(np.array, inputs)))
+            torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
+        checked.add(part)
+        return ours
+
+    monkeypatch.setattr(model.engine, "run", both)
+    model("mend this mask", photograph[:300], vessels[:300])
+    assert checked == set(PARTS)
 
 
 def test_the_folder_is_small_and_names_no_local_path():

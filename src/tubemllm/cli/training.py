@@ -8,6 +8,7 @@ from tubemllm.config import PACKAGED_MODEL
 from tubemllm.data import tubemdata
 from tubemllm.data.manifest import read_manifest, rows_from_folders
 from tubemllm.errors import InputError
+from tubemllm.inference.api import TubeMLLM
 from tubemllm.language.prompts import SPLITS
 from tubemllm.model.export import export as export_graphs
 from tubemllm.training import loop
@@ -23,7 +24,8 @@ def data(options: Namespace) -> int:
         rows = rows_from_folders(options.source, options.masks, options.modality, recipe.seed)
     else:
         raise InputError("a folder of images needs a folder of masks and --modality")
-    summary = tubemdata.build(rows, options.out, recipe)
+    model = options.model and TubeMLLM.load(_model_folder(options.model))
+    summary = tubemdata.build(rows, options.out, recipe, model)
     for table in ("images", "samples"):
         print(f"{table:<22}", *(f"{split:>8}" for split in SPLITS))
         for name, counts in summary[table].items():
@@ -32,8 +34,7 @@ def data(options: Namespace) -> int:
 
 
 def train(options: Namespace) -> int:
-    start = options.start_from
-    start_from = PACKAGED_MODEL if start == "packaged" else start and Path(start)
+    start_from = options.start_from and _model_folder(options.start_from)
     loop.train(Settings.load(options.config), options.data, options.out, start_from)
     return 0
 
@@ -41,3 +42,7 @@ def train(options: Namespace) -> int:
 def export(options: Namespace) -> int:
     export_graphs(options.folder)
     return 0
+
+
+def _model_folder(name: str) -> Path:
+    return PACKAGED_MODEL if name == "packaged" else Path(name)

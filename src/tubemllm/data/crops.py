@@ -71,7 +71,7 @@ def make_crop(
     field = window.cut(source.field_mask.view(np.uint8), cv2.INTER_NEAREST)
     if candidate is not None:
         candidate = window.cut(candidate.view(np.uint8) * np.uint8(255)) > 110
-    elif rng.random() < 0.015:
+    elif rng.random() < 0.025:
         image = appearance.picture_without_vessels(size, rng)
         for label in (*labels.values(), *lines.values()):
             label[:] = 0
@@ -82,8 +82,16 @@ def make_crop(
     image = appearance.vary_anatomy(image, vessels, rng)
     grey_share = 0.07 if structure in ("arteries", "veins") else 0.22
     image = appearance.vary_colour(image, rng, 1 if source.modality == "xray" else grey_share)
-    if rng.random() < 0.08:
+    if rng.random() < 0.12:
         image = appearance.add_artefacts(image, rng)
+    if rng.random() < 0.1:
+        image, field, beyond = _add_rim(image, field, rng)
+        for mask in (
+            *labels.values(),
+            *lines.values(),
+            *([] if candidate is None else [candidate]),
+        ):
+            mask[beyond] = 0
     if rng.random() < 0.2:  # the field finder kept the padding, of whatever colour
         image[field == 0] = rng.choice([0, rng.random(), 1])
         field = cv2.dilate(field, np.ones((3, 3), np.uint8), iterations=int(rng.choice([2, 6, 60])))
@@ -98,6 +106,24 @@ def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.nda
     if len(points) and rng.random() < 0.65:
         return points[rng.integers(len(points))]
     return rng.uniform(0.1, 0.9, 2)
+
+
+def _add_rim(
+    image: np.ndarray, field: np.ndarray, rng: Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """End the field along a line or arc, with a dark band that the field finder has kept.
+
+    Returns the image, the field, and what lies beyond the rim.
+    """
+    size, radius, angle = len(image), rng.choice([350, 5000]), rng.uniform(0, 2 * np.pi)
+    centre = size / 2 + (radius - rng.uniform(0.1, 0.5) * size) * np.array(
+        [np.cos(angle), np.sin(angle)]
+    )
+    rows, columns = np.ogrid[:size, :size]
+    outside = (np.hypot(rows - centre[0], columns - centre[1]) - radius).astype(np.float32)
+    shade = np.clip(0.5 + outside / np.exp(rng.uniform(0, 2.5)), 0, 1) * rng.uniform(0.5, 1)
+    image = image * (1 - shade[..., None])
+    return image.astype(np.float32), field & (outside < rng.uniform(0, 14)), outside > 0
 
 
 def _occlude(image: np.ndarray, label: np.ndarray, line: np.ndarray, rng: Generator) -> np.ndarray:

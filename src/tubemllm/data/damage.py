@@ -33,9 +33,10 @@ def add_bridges(mask: np.ndarray, count: int, rng: Generator) -> np.ndarray:
     """Join vessels that do not meet."""
     damaged = mask.astype(np.uint8)
     points = np.array(_points_on(mask, 30 * count, rng)).reshape(-1, 2)
+    reach = max(mask.shape) * rng.uniform(0.04, 0.3)
     for start in points[:count]:
         distance = np.hypot(*(points - start).T)
-        end = points[np.argmin(abs(distance - rng.uniform(20, 70)))]
+        end = points[np.argmin(abs(distance - reach * rng.uniform(0.5, 1.5)))]
         cv2.line(damaged, start.tolist(), end.tolist(), 1, int(rng.integers(1, 4)))
     return damaged.view(bool)
 

@@ -18,6 +18,7 @@ from tubemllm.data.manifest import Row, require_separate_splits
 from tubemllm.data.sources import Source
 from tubemllm.data.tasks import Sample, SampleWriter
 from tubemllm.errors import InputError
+from tubemllm.inference.api import TubeMLLM
 
 FORMAT_VERSION = 1
 SUMMARY, SAMPLES, SOURCES = "summary.json", "samples.jsonl", "sources"
@@ -35,13 +36,20 @@ class Recipe:
     long_share: float = 0.15
 
 
-def build(rows: list[Row], folder: Path, recipe: Recipe) -> dict:
-    """Write the folder and return its summary. With no samples, only the sources are prepared."""
+def build(rows: list[Row], folder: Path, recipe: Recipe, model: TubeMLLM | None = None) -> dict:
+    """Write the folder and return its summary. With no samples, only the sources are prepared.
+
+    `model` is an earlier stage of the one that will be trained. Evidence is then measured against
+    its masks, and it labels the optic disc in training photographs that have no such label.
+    """
     require_separate_splits(rows)
     _clear(folder)
     rng = np.random.default_rng(recipe.seed)
     sources = [*_prepare(rows), *_drawn_sources(recipe.drawn_trees, rng)]
-    facts = _facts(sources, recipe, rng) if recipe.samples else []
+    if model:
+        for source in tqdm(sources, desc="discs", disable=None):
+            candidates.add_disc_label(source, model)
+    facts = _facts(sources, recipe, model, rng) if recipe.samples else []
     for source in sources:
         source.save(folder / SOURCES)
 
@@ -121,7 +129,7 @@ def _drawn_sources(count: int, rng: np.random.Generator) -> Iterator[Source]:
 
 
 def _facts(
-    sources: list[Source], recipe: Recipe, rng: np.random.Generator
+    sources: list[Source], recipe: Recipe, model: TubeMLLM | None, rng: np.random.Generator
 ) -> list[candidates.Facts]:
     groups = defaultdict(list)
     for source in sources:
@@ -148,6 +156,8 @@ def _facts(
             own_mask = candidates.add_candidates(
                 source, networks.predict(trained, source), other, rng
             )
+            if model:
+                own_mask = candidates.add_model_masks(source, model, rng)
         facts.append(candidates.measure(source, own_mask, rng))
     return facts
 

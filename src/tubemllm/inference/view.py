@@ -14,6 +14,7 @@ from tubemllm.inference.sampler import Sampler
 from tubemllm.inference.segmentation import Segmentation, finish
 from tubemllm.language.replies import START, WHICH_MODALITY, instruction
 from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.topology.fragments import loose_fragments
 
 THUMBNAIL = 160
 
@@ -28,40 +29,41 @@ class View:
         self.frame = Frame(image, field, engine.config.field_width[self.modality])
         self.image = EncodedImage(engine, self.frame.network_input()[None])
         self.context = Context.start(engine).read(self.image.piece)
-        self._probabilities: dict[str, np.ndarray] = {}
+        self._probabilities: dict[str, list[np.ndarray]] = {}
 
     def draw(self, structure: str, reconnect: bool = True) -> Segmentation:
         """The mask depends on the instruction alone, so every wording gets the same pixels."""
         if structure not in self._probabilities:
             self._probabilities[structure] = self._sample(structure, [], None)
-        return self._finish(self._probabilities[structure].copy(), structure, reconnect, None)
+        return self._finish(self._probabilities[structure], structure, reconnect, None)
 
     def refine(self, mask: np.ndarray, reconnect: bool = True) -> Segmentation:
         reduced = self.frame.reduce_mask(mask)
         piece, latent = self.image.encode_mask(self.frame.pad(reduced)[None])
-        probability = self._sample("refined", [piece], latent)
-        return self._finish(probability, "vessels", reconnect, (mask, reduced))
+        steps = self._sample("refined", [piece], latent)
+        return self._finish(steps, "vessels", reconnect, (mask, reduced))
 
     def mask_piece(self, mask: np.ndarray) -> Piece:
         return self.image.encode_mask(self.frame.pad(self.frame.reduce_mask(mask))[None])[0]
 
     def _sample(
         self, drawing: str, pieces: Sequence[Piece], given: np.ndarray | None
-    ) -> np.ndarray:
+    ) -> list[np.ndarray]:
+        """The probabilities after each of the last two steps."""
         text = self.image.text([self.tokenizer.reply(instruction(self.modality, drawing))])
-        *_, last = Sampler(self.context.read(*pieces, text), self.image, given).trajectory()
-        logits = self.frame.unpad(self.engine.numpy(last.logits)[0, 0])
-        return self.frame.inside / (1 + cv2.exp(-logits.clip(-30, 30)))
+        steps = list(Sampler(self.context.read(*pieces, text), self.image, given).trajectory())
+        logits = [self.frame.unpad(self.engine.numpy(step.logits)[0, 0]) for step in steps[-2:]]
+        return [self.frame.inside / (1 + cv2.exp(-each.clip(-30, 30))) for each in logits]
 
     def _finish(
         self,
-        probability: np.ndarray,
+        steps: list[np.ndarray],
         structure: str,
         reconnect: bool,
         given: tuple[np.ndarray, np.ndarray] | None,
     ) -> Segmentation:
         return finish(
-            probability,
+            _with_fragments(steps[-1], steps[0]) if reconnect else steps[-1],
             self.frame,
             structure=structure,
             modality=self.modality,
@@ -77,3 +79,11 @@ class View:
         question = [*self.tokenizer.reply([WHICH_MODALITY]), self.tokenizer.ids[START]]
         logits = Context.start(self.engine).read(image.piece, image.text([question])).logits()
         return max(MODALITIES, key=lambda name: logits[self.tokenizer.ids[f"<{name}>"]])
+
+
+def _with_fragments(last: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """The last step gives up the fragments that it cannot join. Reconnection may yet join them."""
+    loose = np.zeros(last.shape, np.uint8)
+    loose[loose_fragments(before > 0.5)] = 1
+    near = cv2.dilate(loose, np.ones((9, 9), np.uint8))
+    return np.maximum(last, before * near)

@@ -14,6 +14,7 @@ from tubemllm.inference.context import CELL, PATCH
 from tubemllm.inference.engine import PARTS
 from tubemllm.language.sequence import Kind, Segment, lay_out
 from tubemllm.model.network import Network
+from tubemllm.model.quantise import quantise_vision
 from tubemllm.model.vision import INPUT_CHANNELS
 
 
@@ -33,6 +34,7 @@ def export(folder: Path) -> None:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()
         program.save(folder / f"{part}.onnx", external_data=False)
+    quantise_vision(folder / "vision.onnx")
 
 
 def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ...]]]]:

@@ -11,7 +11,7 @@ from tubemllm.inference.context import PATCH, Context, EncodedImage
 from tubemllm.inference.sampler import Estimate, Sampler
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.tokenizer import Tokenizer
-from tubemllm.training.critical import fragment_weights, gap_weights
+from tubemllm.training.critical import cleaning_goal, drawing_goal
 from tubemllm.training.mask_batches import MaskBatch
 from tubemllm.training.settings import Settings
 
@@ -46,12 +46,19 @@ def mask_loss(
     if settings.objective == "paper":
         return _paper_loss(sampler, engine, batch, settings, rng)
 
-    target = engine.array(batch.targets)
-    clean = engine.run("mask_encoder", target).float()
-    losses = []
+    losses, previous = [], None
     for step, estimate in enumerate(sampler.trajectory(), 1):
-        is_last = step == len(engine.config.times)
-        losses.append(_step_loss(estimate, clean, target, batch, settings, is_last))
+        predicted = engine.numpy(estimate.logits)[:, 0] > 0
+        labels = batch.targets[:, 0], batch.centrelines[:, 0]
+        if settings.cleaning and previous is not None and step == len(engine.config.times):
+            goals = map(cleaning_goal, predicted | previous, *labels)
+        else:
+            goals = map(drawing_goal, predicted, *labels)
+        goal = [
+            engine.array(np.array(maps, np.float32)[:, None]) for maps in zip(*goals, strict=True)
+        ]
+        losses.append(_step_loss(engine, estimate, goal, settings))
+        previous = predicted
     return torch.stack(losses).mean() + settings.probe_weight * _probe_loss(engine, image, batch)
 
 
@@ -72,27 +79,13 @@ def _paper_loss(
 
 
 def _step_loss(
-    estimate: Estimate,
-    clean: Tensor,
-    target: Tensor,
-    batch: MaskBatch,
-    settings: Settings,
-    is_last: bool,
+    engine: TorchEngine, estimate: Estimate, goal: list[Tensor], settings: Settings
 ) -> Tensor:
+    target, line, lower, lift = goal
+    clean = engine.run("mask_encoder", target).float()
     logits = estimate.logits.float()
     decoded = logits.sigmoid()
     weights = token_weights(decoded, target, PATCH, settings.adaptive_lambda)
-
-    predicted = (logits[:, 0] > 0).cpu().numpy()
-    # Only the last step should drop a true fragment that no earlier one could join.
-    on_label = settings.fragment_weight if is_last else 0.0
-    labels, lines = batch.targets[:, 0] > 0.5, batch.centrelines[:, 0]
-    loose = [fragment_weights(*pair, on_label) for pair in zip(predicted, labels, strict=True)]
-    gaps = [gap_weights(*pair) for pair in zip(predicted, lines, strict=True)]
-    lower, lift, line = (
-        torch.as_tensor(np.array(maps, np.float32), device=logits.device)[:, None]
-        for maps in (loose, gaps, lines)
-    )
     cost_of_vessel = functional.softplus(logits)
     cost_of_background = cost_of_vessel - logits
     cross_entropy = (cost_of_vessel - logits * target).mean()

@@ -39,7 +39,7 @@ class Settings:
     latent_weight: float = 0.03
     centreline_weight: float = 0.5
     critical_weight: float = 1.0
-    fragment_weight: float = 0.0
+    cleaning: bool = False  # the last step learns to join each fragment or give it up
     probe_weight: float = 1.0
 
     model: dict = field(default_factory=dict)  # changes to the model's config: MODEL_SETTINGS
