@@ -65,7 +65,8 @@ def _peel(small: np.ndarray, inside: np.ndarray) -> np.ndarray | None:
     flat = np.full_like(small, colour)
     red, green, blue = cv2.split(cv2.absdiff(small, flat))
     difference = np.maximum(np.maximum(red, green), blue)
-    typical = np.median(difference[(inside > 0) & (difference > 3)].tolist() or [0])
+    unlike = difference[(inside > 0) & (difference > 3)]
+    typical = np.median(unlike) if len(unlike) else 0
     # Only dark padding has a glow around the field; any other must match closely.
     tolerance = np.clip(0.12 * typical, 3, 16) if is_dark else 4
     content = ((difference > tolerance) & (inside > 0)).astype(np.uint8)
@@ -91,7 +92,10 @@ def _peel(small: np.ndarray, inside: np.ndarray) -> np.ndarray | None:
 
 
 def _hull(mask: np.ndarray) -> np.ndarray:
-    return cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))).reshape(-1, 2)
+    outlines, _ = cv2.findContours(
+        mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    return cv2.convexHull(np.concatenate(outlines)).reshape(-1, 2)
 
 
 def _padding_colour(edge: np.ndarray) -> np.ndarray | None:

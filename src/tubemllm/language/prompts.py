@@ -3,11 +3,13 @@
 A wordings file holds tables of phrase lists. Entries are separated by `|` or a line break,
 `{a|b|}` picks one alternative and `$name` picks an entry of another list. A request sees the
 tables `common`, its modality, `of-<subject>` and each part of its intent; later ones win.
+Where several files of a split have the same list, each is picked equally often.
 """
 
 import random
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -129,14 +131,13 @@ def _parse(tokens: Iterator[str]) -> _Choice:
 
 @cache
 def _tables(split: str) -> dict[str, _Phrases]:
-    source = Path(__file__).parent / "wordings" / f"{split}.toml"
-    return {
-        table: {
-            name: _parse(iter(re.findall(r"[{}|\n]|\$\w+|[^{}|\n$]+", text.strip("\n"))))
-            for name, text in lists.items()
-        }
-        for table, lists in tomllib.loads(source.read_text(encoding="utf-8")).items()
-    }
+    tables: dict[str, _Phrases] = defaultdict(lambda: defaultdict(list))
+    for source in sorted((Path(__file__).parent / "wordings" / split).glob("*.toml")):
+        for table, lists in tomllib.loads(source.read_text(encoding="utf-8")).items():
+            for name, text in lists.items():
+                tokens = re.findall(r"[{}|\n]|\$\w+|[^{}|\n$]+", text.strip("\n"))
+                tables[table][name].append([_parse(iter(tokens))])
+    return {table: dict(lists) for table, lists in tables.items()}
 
 
 @cache

@@ -72,9 +72,14 @@ def _cheapest_routes(
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
-    is_open = (labels == 0) & (probability >= LEAST_PROBABILITY)
-    is_node = is_open | ((labels > 0) & cv2.dilate(is_open.view(np.uint8), NEIGHBOURS).view(bool))
-    points = np.argwhere(is_node)
+    # Every route has an end outside the largest component, so most of the image can be skipped.
+    is_vessel = labels > 0
+    smaller = is_vessel & (labels != np.bincount(labels[is_vessel]).argmax())
+    reach = np.ones((2 * limits.longest_bridge + 1,) * 2, np.uint8)
+    is_near = cv2.dilate(smaller.view(np.uint8), reach).view(bool)
+    is_open = is_near & ~is_vessel & (probability >= LEAST_PROBABILITY)
+    is_node = is_open | (is_vessel & cv2.dilate(is_open.view(np.uint8), NEIGHBOURS).view(bool))
+    points = np.column_stack(np.divmod(np.flatnonzero(is_node), labels.shape[1]))
     if not len(points):
         return
     owner = labels[is_node]
@@ -96,11 +101,11 @@ def _cheapest_routes(
         limit=limits.largest_cost / 2,
     )
     component = np.where(origin >= 0, owner[np.maximum(origin, 0)], 0)
-    sides = np.sort([component[tails], component[heads]], axis=0)
-    meetings = np.flatnonzero((sides[0] > 0) & (sides[0] != sides[1]))
+    sides = np.stack([component[tails], component[heads]])
+    meetings = np.flatnonzero(sides.all(0) & (sides[0] != sides[1]))
     totals = (distance[tails] + weights + distance[heads])[meetings]
     meetings, totals = meetings[np.argsort(totals)], np.sort(totals)
-    _, best = np.unique(sides[:, meetings], axis=1, return_index=True)
+    _, best = np.unique(np.sort(sides[:, meetings], axis=0), axis=1, return_index=True)
 
     def back_to_vessel(node: int) -> list[int]:
         nodes = [node]
