@@ -49,7 +49,7 @@ def make_parser() -> argparse.ArgumentParser:
     data.add_argument("-o", "--out", type=Path, required=True)
     data.add_argument("--modality", choices=MODALITIES, help="of IMAGES")
     data.add_argument("--samples", type=_count, help="how many to write (default: 300000)")
-    data.add_argument("--model", help='a folder or "packaged": compares masks and labels discs')
+    data.add_argument("--model", help='a folder or "packaged": an earlier stage, to compare with')
     data.add_argument("--seed", type=_count)
     data.add_argument("--network-steps", type=_count, help="for the imperfect masks' networks")
     data.add_argument("--drawn-trees", type=_count, help="synthetic angiograms to add")

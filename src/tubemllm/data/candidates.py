@@ -11,12 +11,10 @@ from tubemllm.data import damage
 from tubemllm.data.sources import Source
 from tubemllm.imaging.resize import resize_mask
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.view import View
 from tubemllm.language.evidence import compare
 
 WINDOW_SHARE = 0.28  # of the source's long side
 WINDOWS = 6
-SURE_OF_DISC = 0.9
 HARD_FAULTS = ("pruned", "bridges", "other image")  # they leave the component count normal
 
 Window = tuple[int, int, int, int]  # top, left, side, quarter turns
@@ -100,18 +98,6 @@ def add_model_masks(source: Source, model: TubeMLLM, rng: Generator) -> np.ndarr
     result = model.segment(source.image, modality=source.modality)
     source.candidates["network:tubemllm"] = result.probability > rng.uniform(0.6, 0.9)
     return result.mask
-
-
-def add_disc_label(source: Source, model: TubeMLLM) -> None:
-    """Model-label a training photograph's disc, where the model is sure of it.
-
-    The labelled discs are all in the middle of the field, and have no lesions around them.
-    """
-    is_wanted = (source.modality, source.split) == ("fundus", "train")
-    if is_wanted and "disc" not in source.coverage:
-        result = View(model.engine, model.tokenizer, source.image, "fundus").draw("disc")
-        if result.mask.any() and result.probability[result.mask].mean() > SURE_OF_DISC:
-            source.add_label("disc", result.mask)
 
 
 def measure(source: Source, own_mask: np.ndarray | None, rng: Generator) -> Facts:

@@ -11,7 +11,7 @@ from tubemllm.data.sources import Source
 from tubemllm.imaging.normalise import normalise
 
 # A narrow camera angle enlarges the disc, and the disc sets were all taken with one.
-ZOOM, DISC_ZOOM = (0.75, 1.5), (0.5, 1.25)
+ZOOM, DISC_ZOOM = {"fundus": (0.75, 1.5), "xray": (0.7, 1.3)}, (0.45, 1.2)
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Window:
     ) -> None:
         self.size = size
         self.source_size = np.array(source.image.shape[1::-1], np.float32)
-        zoom = ZOOM if "vessels" in source.coverage else DISC_ZOOM
+        zoom = ZOOM[source.modality] if "vessels" in source.coverage else DISC_ZOOM
         scale = field_width / self.source_size.max() * np.exp(rng.uniform(*np.log(zoom)))
         angle, stretch = rng.uniform(0, 2 * np.pi), np.exp(rng.normal(0, 0.05))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -79,7 +79,8 @@ def make_crop(
         image = _occlude(image, labels["vessels"], lines["vessels"], rng)
 
     vessels = labels.get("vessels", np.zeros((size, size), np.float32))
-    image = appearance.vary_anatomy(image, vessels, rng)
+    if source.modality == "fundus" or rng.random() < 0.25:
+        image = appearance.vary_anatomy(image, vessels, rng)
     grey_share = 0.07 if structure in ("arteries", "veins") else 0.22
     image = appearance.vary_colour(image, rng, 1 if source.modality == "xray" else grey_share)
     if rng.random() < 0.12:
@@ -95,7 +96,8 @@ def make_crop(
     if rng.random() < 0.2:  # the field finder kept the padding, of whatever colour
         image[field == 0] = rng.choice([0, rng.random(), 1])
         field = cv2.dilate(field, np.ones((3, 3), np.uint8), iterations=int(rng.choice([2, 6, 60])))
-    return Crop(normalise(appearance.degrade(image, rng), field), labels, lines, candidate)
+    normalised = normalise(appearance.degrade(image, rng), field, source.modality)
+    return Crop(normalised, labels, lines, candidate)
 
 
 def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.ndarray:
@@ -103,9 +105,11 @@ def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.nda
         left, top, width, height = cv2.boundingRect(source.coverage["disc"])
         return np.array([left + width / 2, top + height / 2]) / source.image.shape[1::-1]
     points = source.centrelines[structure]
-    if len(points) and rng.random() < 0.65:
+    # Ribs and catheters, which must be left out, lie away from the arteries.
+    on_vessel, margin = (0.35, 0.05) if source.modality == "xray" else (0.65, 0.1)
+    if len(points) and rng.random() < on_vessel:
         return points[rng.integers(len(points))]
-    return rng.uniform(0.1, 0.9, 2)
+    return rng.uniform(margin, 1 - margin, 2)
 
 
 def _add_rim(

@@ -71,7 +71,7 @@ def train_networks(sources: list[Source], steps: int, rng: Generator) -> dict[st
 def predict(networks: dict[str, SmallUNet], source: Source) -> dict[str, np.ndarray]:
     """Each network's probabilities, at the source's size."""
     frame = Frame(source.image, find_field(source.image), FIELD_WIDTH[source.modality])
-    image = torch.from_numpy(frame.network_input())[None]
+    image = torch.from_numpy(frame.network_input(source.modality))[None]
     maps = {name: network(image).sigmoid()[0, 0].numpy() for name, network in networks.items()}
     return {
         name: frame.paste(resize(frame.unpad(probability) * frame.inside, frame.field.shape))

@@ -39,16 +39,12 @@ class Recipe:
 def build(rows: list[Row], folder: Path, recipe: Recipe, model: TubeMLLM | None = None) -> dict:
     """Write the folder and return its summary. With no samples, only the sources are prepared.
 
-    `model` is an earlier stage of the one that will be trained. Evidence is then measured against
-    its masks, and it labels the optic disc in training photographs that have no such label.
+    `model` is an earlier stage of the one to be trained; evidence is measured against its masks.
     """
     require_separate_splits(rows)
     _clear(folder)
     rng = np.random.default_rng(recipe.seed)
     sources = [*_prepare(rows), *_drawn_sources(recipe.drawn_trees, rng)]
-    if model:
-        for source in tqdm(sources, desc="discs", disable=None):
-            candidates.add_disc_label(source, model)
     facts = _facts(sources, recipe, model, rng) if recipe.samples else []
     for source in sources:
         source.save(folder / SOURCES)

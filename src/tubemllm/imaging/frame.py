@@ -20,8 +20,8 @@ class Frame:
         self.inside = field.mask(self.shape)
         self.pixels = resize(image[field.box], self.shape)
 
-    def network_input(self) -> np.ndarray:
-        return normalise(self.pad(self.pixels), self.pad(self.inside))
+    def network_input(self, modality: str = "fundus") -> np.ndarray:
+        return normalise(self.pad(self.pixels), self.pad(self.inside), modality)
 
     def reduce_mask(self, mask: np.ndarray) -> np.ndarray:
         return resize_mask(mask[self.field.box], self.shape)

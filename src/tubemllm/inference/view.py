@@ -27,7 +27,7 @@ class View:
         field = find_field(image)
         self.modality = modality or self._detect_modality(Frame(image, field, THUMBNAIL))
         self.frame = Frame(image, field, engine.config.field_width[self.modality])
-        self.image = EncodedImage(engine, self.frame.network_input()[None])
+        self.image = EncodedImage(engine, self.frame.network_input(self.modality)[None])
         self.context = Context.start(engine).read(self.image.piece)
         self._probabilities: dict[str, list[np.ndarray]] = {}
 

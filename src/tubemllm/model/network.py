@@ -29,11 +29,12 @@ class TextEmbedding(nn.Module):
         nn.init.normal_(self.replies.weight, std=0.5)
         table = torch.zeros(config.word_pieces, config.word_width, dtype=torch.float16)
         self.register_buffer("word_table", table)
+        self.blur = nn.Dropout(0.1)  # so that a word near a known one is read alike
         self.words = nn.Linear(config.word_width, config.transformer.width)
 
     def forward(self, ids: Tensor) -> Tensor:
         slots = self.replies.num_embeddings
-        words = self.words(self.word_table[(ids - slots).clamp(min=0)].float())
+        words = self.words(self.blur(self.word_table[(ids - slots).clamp(min=0)].float()))
         return torch.where(ids[..., None] < slots, self.replies(ids.clamp(0, slots - 1)), words)
 
 

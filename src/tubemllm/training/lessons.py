@@ -1,6 +1,7 @@
 """What one training step teaches: a batch of masks, and conversations beside it."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tubemllm.config import MODALITIES
@@ -53,18 +54,19 @@ class Lessons:
         # All processes take the same kind of batch, so that none waits for another.
         common = np.random.default_rng([settings.seed, step, 0])
         rng = np.random.default_rng([settings.seed, step, rank + 1])
+        torch.manual_seed(int(rng.integers(1 << 31)))
         size = int(common.choice(settings.crop_sizes))
         batch = self.masks.draw(size, common.random() < settings.refinement_share, rng)
         image = EncodedImage(self.engine, batch.images)
         losses = {"mask": mask_loss(self.engine, self.tokenizer, image, batch, settings, rng)}
         if talks := self.conversations:
             masks = batch.targets[:, 0] > 0.5
-            losses["text"] = talks.aided_loss(image, masks, settings.conversations, common, rng)
+            losses["text"] = talks.aided_loss(image, masks, settings.conversations, rng)
             # Batch norm must describe the crops alone, not these other pictures.
             vision = self.engine.network.vision
             was_training = vision.training
             vision.eval()
-            if step % PICTURE_LESSON_CYCLE == 0 and talks.samples[False]:
+            if step % PICTURE_LESSON_CYCLE == 0 and talks.unaided:
                 losses["unaided"] = PICTURE_LESSON_WEIGHT * talks.unaided_loss(common, rng)
             elif step % PICTURE_LESSON_CYCLE == PICTURE_LESSON_CYCLE // 2:
                 losses["modality"] = PICTURE_LESSON_WEIGHT * talks.modality_loss(rng)

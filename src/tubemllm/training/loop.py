@@ -73,8 +73,7 @@ class Trainer:
         for step in tqdm(steps, initial=done, total=settings.steps, disable=bool(rank) or None):
             if step == fixed_from:
                 self._share_norm_statistics()
-            if self.network.training != (step < fixed_from):
-                self.network.train(step < fixed_from)
+            self.network.train().vision.train(step < fixed_from)
             with mixed_precision(torch.device("cpu")):
                 losses = self.lessons.losses(step, rank)
             torch.stack(list(losses.values())).sum().backward()

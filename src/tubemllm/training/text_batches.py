@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -27,8 +28,8 @@ from tubemllm.language.tokenizer import Tokenizer
 
 GLIMPSE = 192  # the side of the crop that an unaided question is trained on
 PICTURES = 4  # in a batch of unaided questions or of thumbnails
-GLANCE = (1, 3)  # the patches of each picture that an aided conversation gets
-LONG_PROMPT = 200  # characters; long prompts go together, so that short ones need no padding
+GLANCE = (1, 2)  # the patches of each picture that an aided conversation gets
+LENGTH_GROUPS = (0, 0.5, 0.85, 1)  # a batch runs in parts of like length, to save padding
 TOKENS_THAT_MATTER = 3  # about this many in a reply are decisions, and the rest follow
 
 
@@ -69,36 +70,40 @@ class Conversations:
         self.by_modality: dict[str, list[Source]] = defaultdict(list)
         for source in sources:
             self.by_modality[source.modality].append(source)
-        self.samples = {True: [s for s in samples if s.aided]}
-        self.samples[False] = [s for s in samples if not s.aided]
-        self.alike: dict[tuple, list[Sample]] = defaultdict(list)
-        for sample in samples:
-            self.alike[_shape(sample)].append(sample)
+        self.aided = [sample for sample in samples if sample.aided]
+        unaided = [sample for sample in samples if not sample.aided]
+        by_mask_count = ([s for s in unaided if len(s.masks) == count] for count in range(3))
+        self.unaided = [group for group in by_mask_count if group]
 
     def aided_loss(
-        self, image: EncodedImage, masks: np.ndarray, count: int, common: Generator, rng: Generator
+        self, image: EncodedImage, masks: np.ndarray, count: int, rng: Generator
     ) -> Tensor:
         """These replies depend on words and measurements only, whatever the pictures show.
 
         So they borrow a few patches from the step's crops, which makes them many times cheaper.
         """
-        samples = self._draw(True, count, common, rng)
+        samples = [self.aided[index] for index in rng.integers(len(self.aided), size=count)]
+        transcripts = sorted((self._abridged(s, rng) for s in samples), key=lambda t: len(t.ids))
         with torch.no_grad():
             mask_piece, _ = image.encode_mask(masks)
-        pieces = [self._glance(image.piece, len(samples), rng)]
-        pieces += [self._glance(mask_piece, len(samples), rng) for _ in samples[0].masks]
-        return self._loss(image, pieces, [self._transcript(sample) for sample in samples])
+        losses = []
+        for start, stop in pairwise(sorted({round(count * edge) for edge in LENGTH_GROUPS})):
+            pictures = [image.piece, *[mask_piece] * int(rng.integers(3))]
+            pieces = [self._glance(piece, stop - start, rng) for piece in pictures]
+            losses.append(self._loss(image, pieces, transcripts[start:stop]) * (stop - start))
+        return torch.stack(losses).sum() / count
 
     def unaided_loss(self, common: Generator, rng: Generator) -> Tensor:
         """A question about a whole image is trained on a crop of it, with the whole's answer."""
-        samples = self._draw(False, PICTURES, common, rng)
+        alike = self.unaided[common.integers(len(self.unaided))]
+        samples = [alike[index] for index in rng.integers(len(alike), size=PICTURES)]
         images, masks = [], []
         for sample in samples:
             source, shape = self.sources[sample.source], (GLIMPSE, GLIMPSE)
             window = sample.window or random_window(source.image.shape, rng)
             field = cut_window(source.field_mask, window).view(np.uint8)
             pixels = resize(cut_window(source.image, window), shape)
-            images.append(normalise(pixels, cv2.resize(field, shape)))
+            images.append(normalise(pixels, cv2.resize(field, shape), source.modality))
             parts = [cut_window(source.mask(name), window) for name in sample.masks]
             masks.append([resize_mask(part, shape) for part in parts])
         with torch.no_grad():
@@ -116,15 +121,6 @@ class Conversations:
         answers = [(self.tokenizer.reply([f"<{modality}>"]), True) for modality in modalities]
         return self._loss(image, [image.piece], [transcript([question, a]) for a in answers])
 
-    def _draw(self, aided: bool, count: int, common: Generator, rng: Generator) -> list[Sample]:
-        """`common` picks the batch's shape, and `rng` its samples."""
-        pool = self.samples[aided]
-        first = pool[common.integers(len(pool))]
-        alike = self.alike[_shape(first)]
-        if aided and len(first.prompt) > LONG_PROMPT:
-            count = max(1, count // 2)
-        return [alike[index] for index in rng.integers(len(alike), size=count)]
-
     def _glance(self, piece: Piece, count: int, rng: Generator) -> Piece:
         length = len(piece.segment)
         places = rng.integers(1, length - 1, (count, GLANCE[0] * GLANCE[1] + 2))
@@ -140,6 +136,14 @@ class Conversations:
             turns += [(say(ASK_TO_COMPARE), True), (say(sample.evidence), False)]
         return transcript([*turns, (say(sample.reply), True)])
 
+    def _abridged(self, sample: Sample, rng: Generator) -> Transcript:
+        """Most replies are settled by their first words, so the rest is seldom worth reading."""
+        ids, targets = self._transcript(sample)
+        if sample.answer is None and not sample.intent.startswith(("count", "check", "choose")):
+            end = len(ids) - (len(sample.reply) - 2 if rng.random() < 0.8 else 0)
+            return Transcript(ids[:end], targets[:end])
+        return Transcript(ids, targets)
+
     def _loss(
         self, image: EncodedImage, pieces: list[Piece], transcripts: list[Transcript]
     ) -> Tensor:
@@ -150,7 +154,3 @@ class Conversations:
         logits = self.engine.run("text_head", hidden[:, -targets.shape[1] :][is_said]).float()
         total = functional.cross_entropy(logits, targets[is_said], reduction="sum")
         return total / (TOKENS_THAT_MATTER * len(transcripts))
-
-
-def _shape(sample: Sample) -> tuple:
-    return sample.aided, len(sample.masks), len(sample.prompt) > LONG_PROMPT
