@@ -42,14 +42,17 @@ class Window:
     def cut(self, picture: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
         return cv2.warpAffine(picture, self.matrix, (self.size, self.size), flags=method)
 
-    def trace(self, points: np.ndarray) -> np.ndarray:
-        line = np.zeros((self.size, self.size), bool)
-        if len(points):
-            moved = cv2.transform((points * self.source_size - 0.5)[None], self.matrix)[0]
-            columns, rows = np.rint(moved).astype(np.int32).T
-            inside = (columns >= 0) & (columns < self.size) & (rows >= 0) & (rows < self.size)
-            line[rows[inside], columns[inside]] = True
-        return line
+    def trace(self, links: np.ndarray) -> np.ndarray:
+        """Draw a centreline anew, since warping its pixels would break it."""
+        line = np.zeros((self.size, self.size), np.uint8)
+        if len(links):
+            to_pixels = self.matrix[:, :2] * self.source_size
+            shift = self.matrix[:, 2] - self.matrix[:, :2].sum(1) / 2
+            moved = cv2.transform(links, np.column_stack([to_pixels, shift]))
+            x, y = np.abs(moved[:, 0, 0] - self.size / 2), np.abs(moved[:, 0, 1] - self.size / 2)
+            near = moved[np.maximum(x, y) < self.size / 2 + 4]
+            cv2.polylines(line, np.rint(near).astype(np.int32), False, 1)
+        return line.view(bool)
 
 
 def make_crop(
@@ -104,7 +107,7 @@ def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.nda
     if structure == "disc" and rng.random() < 0.65:
         left, top, width, height = cv2.boundingRect(source.coverage["disc"])
         return np.array([left + width / 2, top + height / 2]) / source.image.shape[1::-1]
-    points = source.centrelines[structure]
+    points = source.centrelines[structure][:, 0]
     # Ribs and catheters, which must be left out, lie away from the arteries.
     on_vessel, margin = (0.35, 0.05) if source.modality == "xray" else (0.65, 0.1)
     if len(points) and rng.random() < on_vessel:

@@ -8,9 +8,10 @@ import numpy as np
 from tubemllm.data.manifest import Row
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.read import read_image, read_mask, require_same_size
-from tubemllm.imaging.resize import centreline_links, resize, resize_mask
+from tubemllm.imaging.resize import centreline_links, draw_paths, resize, resize_mask
 
 LONGEST_SIDE = 896  # above the network's own size, so that crops can zoom in
+FINEST_CENTRELINE = 1.5  # times that
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Source:
     image: np.ndarray  # RGB
     field_mask: np.ndarray
     coverage: dict[str, np.ndarray]  # for each structure, its share of each pixel, 0 to 255
-    centrelines: dict[str, np.ndarray]  # (x, y) from 0 to 1
+    centrelines: dict[str, np.ndarray]  # as `centreline_links` gives them
     candidates: dict[str, np.ndarray] = field(default_factory=dict)  # imperfect vessel masks
 
     @classmethod
@@ -48,18 +49,19 @@ class Source:
 
     def add_label(self, structure: str, mask: np.ndarray) -> None:
         self.coverage[structure] = resize(mask.astype(np.uint8) * 255, self.image.shape)
-        links = centreline_links(mask) if structure != "disc" else np.zeros((0, 2, 2), np.float32)
-        points = links.mean(1)
-        # A large label has far more points than a crop can show.
-        cells = (points * 1.5 * max(self.image.shape)).astype(int) @ (1, 1 << 16)
-        self.centrelines[structure] = points[np.unique(cells, return_index=True)[1]]
+        if structure == "disc":
+            self.centrelines[structure] = np.zeros((0, 2, 2), np.float32)
+            return
+        links = centreline_links(mask)
+        if max(mask.shape) > FINEST_CENTRELINE * LONGEST_SIDE:  # finer than any crop can show
+            shape = tuple(round(side * FINEST_CENTRELINE) for side in self.image.shape[:2])
+            links = centreline_links(draw_paths(links, shape))
+        self.centrelines[structure] = links
 
     def label(self, structure: str) -> np.ndarray:
         """A boolean mask with the original label's topology."""
-        mask = self.coverage[structure] > 127
-        columns, rows = (self.centrelines[structure] * mask.shape[::-1]).astype(int).T
-        mask[rows, columns] = True
-        return mask
+        line = draw_paths(self.centrelines[structure], self.image.shape)
+        return (self.coverage[structure] > 127) | line
 
     def mask(self, name: str) -> np.ndarray:
         """A label or a candidate."""

@@ -22,7 +22,8 @@ def centreline_links(mask: np.ndarray) -> np.ndarray:
     line = np.pad(centreline(mask), 1)
     rows, columns = np.divmod(np.flatnonzero(line), line.shape[1])
     points = np.stack([columns, rows], 1)
-    links = [np.stack([points, points], 1)]  # so that a single pixel is drawn too
+    alone = cv2.boxFilter(line.view(np.uint8), -1, (3, 3), normalize=False)[rows, columns] == 1
+    links = [np.stack([points[alone]] * 2, 1)]
     for down, across in ((0, 1), (1, -1), (1, 0), (1, 1)):
         joined = line[rows + down, columns + across]
         if down and across:  # a short cut past a corner would enclose a hole, once enlarged
