@@ -74,7 +74,7 @@ def test_the_choice_follows_the_mask_through_a_swap(model, photograph, vessels, 
         "What will the weather be tomorrow?",
         "segment the liver",
         "Which mask is better?",  # there are none
-        "<draw:veins> <=true>",
+        "这是什么病？",
     ],
 )
 def test_other_requests_are_declined(model, photograph, question):

@@ -115,7 +115,7 @@ def test_an_occlusion_stays_open_and_the_vessel_beyond_it_is_kept(model, gap):
 
 
 def test_refinement_mends_cuts_and_leaves_the_rest(model, photograph, vessels):
-    broken = damage.cut(vessels, 30, np.random.default_rng(0))
+    broken = damage.cut(vessels, 45, np.random.default_rng(0))
     before = topology.score(broken, vessels)
     after = topology.score(model.refine(photograph, broken).mask, vessels)
     assert before["correct_paths"] < 60 < 85 < after["correct_paths"]
@@ -126,6 +126,11 @@ def test_refinement_keeps_the_given_masks_width(model, photograph, vessels):
     wider = cv2.dilate(vessels.view(np.uint8), np.ones((2, 2), np.uint8))
     refined = model.refine(photograph, wider).mask
     assert topology.dice(refined, wider) > topology.dice(refined, vessels)
+
+
+def test_a_mask_of_another_image_is_drawn_anew(model, photograph, vessels):
+    for wrong in (vessels[::-1, ::-1], np.zeros_like(vessels)):
+        assert np.array_equal(model.refine(photograph, wrong).mask, vessels)
 
 
 def test_threads_get_their_own_results(model, photograph):

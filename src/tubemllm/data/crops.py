@@ -19,6 +19,7 @@ class Crop:
     image: np.ndarray  # normalised: [4, row, column]
     labels: dict[str, np.ndarray]  # from 0 to 1
     centrelines: dict[str, np.ndarray]
+    occlusion: np.ndarray
     candidate: np.ndarray | None = None
 
 
@@ -78,8 +79,9 @@ def make_crop(
         image = appearance.picture_without_vessels(size, rng)
         for label in (*labels.values(), *lines.values()):
             label[:] = 0
-    if source.modality == "xray" and rng.random() < 0.15:
-        image = _occlude(image, labels["vessels"], lines["vessels"], rng)
+    occlusion = np.zeros((size, size), bool)
+    if source.modality == "xray" and rng.random() < 0.35:
+        image, occlusion = _occlude(image, labels["vessels"], lines["vessels"], rng)
 
     vessels = labels.get("vessels", np.zeros((size, size), np.float32))
     if source.modality == "fundus" or rng.random() < 0.25:
@@ -100,7 +102,7 @@ def make_crop(
         image[field == 0] = rng.choice([0, rng.random(), 1])
         field = cv2.dilate(field, np.ones((3, 3), np.uint8), iterations=int(rng.choice([2, 6, 60])))
     normalised = normalise(appearance.degrade(image, rng), field, source.modality)
-    return Crop(normalised, labels, lines, candidate)
+    return Crop(normalised, labels, lines, occlusion, candidate)
 
 
 def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.ndarray:
@@ -133,19 +135,28 @@ def _add_rim(
     return image.astype(np.float32), field & (outside < rng.uniform(0, 14)), outside > 0
 
 
-def _occlude(image: np.ndarray, label: np.ndarray, line: np.ndarray, rng: Generator) -> np.ndarray:
-    """Paint out a stretch of artery, and clear it in the label: an occlusion must stay open."""
-    places = np.argwhere(line)
+def _occlude(
+    image: np.ndarray, label: np.ndarray, line: np.ndarray, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paint out a stretch of a wide artery, and clear it in the label and the centreline.
+
+    Returns the image, and the pixels that must now stay open.
+    """
+    radii = cv2.distanceTransform((label > 0.5).astype(np.uint8), cv2.DIST_L2, 3)
+    places = np.argwhere(line & (radii > 2.2))
     if not len(places):
-        return image
-    row, column = places[rng.integers(len(places))].tolist()
-    gap = cv2.circle(
-        np.zeros(label.shape, np.uint8), (column, row), int(rng.integers(7, 18)), 1, -1
-    )
+        return image, np.zeros_like(line)
+    place = places[rng.integers(len(places))]
+    radius = float(radii[tuple(place)])
+    nearby = places[np.hypot(*(places - place).T) < radius + 8] - place
+    down, across = np.linalg.svd(nearby)[2][0]
+    size = float(np.exp(rng.uniform(np.log(6), np.log(36)))), 2 * radius + 10
+    corners = cv2.boxPoints((place[::-1].tolist(), size, np.degrees(np.arctan2(down, across))))
+    gap = cv2.fillConvexPoly(np.zeros(label.shape, np.uint8), np.rint(corners).astype(np.int32), 1)
     vessel = cv2.dilate((label > 0.2).astype(np.uint8), np.ones((5, 5), np.uint8))
     clear = (1 - vessel).astype(np.float32)
     background = cv2.blur(image * clear[..., None], (35, 35))
     background /= cv2.blur(clear, (35, 35))[..., None] + 1e-4
-    paint = cv2.GaussianBlur((gap & vessel).astype(np.float32), (0, 0), 1)[..., None]
+    paint = cv2.GaussianBlur(gap.astype(np.float32), (0, 0), rng.uniform(0.6, 1.6)) * vessel
     label[gap > 0], line[gap > 0] = 0, False
-    return image + (background - image) * paint
+    return image + (background - image) * paint[..., None], paint > 0.9

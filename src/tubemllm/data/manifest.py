@@ -85,7 +85,10 @@ def require_separate_splits(rows: list[Row]) -> None:
     seen: dict[object, dict[str, Row]] = defaultdict(dict)
     for row in rows:
         picture = hashlib.sha256(row.image.read_bytes()).digest()
-        keys = {"picture": picture, "patient": (row.dataset, row.group or row.image)}
+        keys = {
+            "picture": picture,
+            "patient": (row.dataset.lower(), row.group.lower() or row.image),
+        }
         for what, key in keys.items():
             seen[key].setdefault(row.split, row)
             if len(seen[key]) > 1:

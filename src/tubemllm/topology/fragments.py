@@ -4,6 +4,9 @@ import cv2
 import numpy as np
 
 LONGEST_FRAGMENT = 96  # pixels; a training crop must be able to hold one
+SPECK = 1e-4  # of the square on the mask's long side
+MANY_SPECKS = 12
+MASK_STYLES = ("tidy", "speckled")
 
 
 def label_fragments(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -25,3 +28,10 @@ def loose_fragments(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels, is_loose, _ = label_fragments(mask)
     pixels = np.flatnonzero(mask)
     return np.divmod(pixels[is_loose[labels.ravel()[pixels]]], mask.shape[1])
+
+
+def mask_style(mask: np.ndarray) -> str:
+    """Specks betray a network's raw output. Most other masks deserve more trust."""
+    _, _, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    is_speck = stats[1:, cv2.CC_STAT_AREA] < SPECK * max(mask.shape) ** 2
+    return MASK_STYLES[int(is_speck.sum() >= MANY_SPECKS)]

@@ -12,6 +12,7 @@ from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.evidence import evidence_scales
 from tubemllm.language.replies import DRAWINGS, instruction
 from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.topology.fragments import MASK_STYLES
 from tubemllm.training.mask_batches import MaskBatches
 from tubemllm.training.objective import mask_loss
 from tubemllm.training.settings import Settings
@@ -34,7 +35,7 @@ class Lessons:
         self.masks = MaskBatches(sources, settings, engine.config.field_width)
         for modality in MODALITIES:
             for drawing in DRAWINGS:
-                for style in (None, *self.masks.shares):
+                for style in (None, *MASK_STYLES, *self.masks.shares):
                     tokenizer.extend(instruction(modality, drawing, style))
         self.conversations = None
         if settings.conversations:

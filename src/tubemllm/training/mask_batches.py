@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -11,6 +12,7 @@ from tubemllm.data.crops import Crop, make_crop
 from tubemllm.data.sources import Source
 from tubemllm.errors import InputError
 from tubemllm.language.replies import STRUCTURES, instruction
+from tubemllm.topology.fragments import MASK_STYLES, mask_style
 from tubemllm.training.settings import Settings
 
 STRUCTURE_ODDS = {"vessels": 5, "arteries": 2, "veins": 2, "disc": 1}
@@ -23,6 +25,7 @@ class MaskBatch:
     given: np.ndarray | None  # the masks to refine: [batch, row, column]
     targets: np.ndarray  # [batch, 1, row, column]
     centrelines: np.ndarray
+    occlusions: np.ndarray
     labels: np.ndarray  # [batch, structure, row, column]
     is_labelled: np.ndarray  # [batch, structure]
 
@@ -61,6 +64,7 @@ class MaskBatches:
             given=np.stack([crop.candidate for crop in crops]) if refine else None,
             targets=np.stack([crop.labels[name] for crop, name in chosen])[:, None],
             centrelines=np.stack([crop.centrelines[name] for crop, name in chosen])[:, None],
+            occlusions=np.stack([crop.occlusion for crop in crops])[:, None],
             labels=np.array([[c.labels.get(name, blank) for name in STRUCTURES] for c in crops]),
             is_labelled=np.array([[name in c.labels for name in STRUCTURES] for c in crops]),
         )
@@ -80,16 +84,29 @@ class MaskBatches:
     def _refinement(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
         source = self.source(self.refinable, rng)
         stored = [mask for name, mask in source.candidates.items() if name.startswith("network")]
-        candidate = stored[rng.integers(len(stored))] if stored and rng.random() < 0.55 else None
+        candidate = stored[rng.integers(len(stored))] if stored and rng.random() < 0.5 else None
         crop = make_crop(source, "vessels", size, self.field_width[source.modality], rng, candidate)
-        if crop.candidate is None:
-            # Often there is nothing to mend, or only breaks: refinement must do no harm.
-            crop.candidate = crop.labels["vessels"] > 0.5
-            for name, fault in damage.FAULTS.items():
-                if rng.random() < (0.6 if name == "breaks" else 0.08):
-                    count = int(rng.integers(1, 3 + size**2 // 6000))
-                    crop.candidate = fault(crop.candidate, count, rng)
-        return crop, "vessels", instruction(source.modality, "refined")
+        if candidate is not None:
+            return crop, "vessels", instruction(source.modality, "refined", mask_style(candidate))
+        # A sound mask is to be kept as its maker drew it, which the image alone cannot tell.
+        label, line = _redrawn(crop.labels["vessels"], crop.centrelines["vessels"], rng)
+        crop.labels["vessels"], crop.centrelines["vessels"] = label.astype(np.float32), line
+        crop.candidate = label
+        for name, fault in damage.FAULTS.items():
+            if rng.random() < (0.6 if name == "breaks" else 0.06):
+                count = int(rng.integers(1, 3 + size**2 // 6000))
+                crop.candidate = fault(crop.candidate, count, rng)
+        is_speckled = crop.candidate is not label and rng.random() < 0.3
+        return crop, "vessels", instruction(source.modality, "refined", MASK_STYLES[is_speckled])
+
+
+def _redrawn(label: np.ndarray, line: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The label by another hand: wider or narrower, and up to a pixel aside."""
+    mask = line | (cv2.GaussianBlur(label, (0, 0), rng.uniform(0.3, 1)) > rng.uniform(0.25, 0.75))
+    shift = np.column_stack([np.eye(2), rng.choice([-1, 0, 0, 0, 1], 2)])
+    both = np.dstack([mask, line]).astype(np.uint8)
+    moved = cv2.warpAffine(both, shift, mask.shape, borderMode=cv2.BORDER_REPLICATE) > 0
+    return moved[..., 0].copy(), moved[..., 1].copy()
 
 
 def _weighted_choice(shares: dict, rng: Generator) -> str:

@@ -15,6 +15,7 @@ from tubemllm.training.critical import cleaning_goal, drawing_goal
 from tubemllm.training.mask_batches import MaskBatch
 from tubemllm.training.settings import Settings
 
+OCCLUSION_WEIGHT = 0.3  # a false bridge over an occlusion hides a finding
 CRITICAL_SCALE = 160.0  # makes a weight of 1 about 0.01 per fault in a crop of 128 × 128
 
 
@@ -57,7 +58,7 @@ def mask_loss(
         goal = [
             engine.array(np.array(maps, np.float32)[:, None]) for maps in zip(*goals, strict=True)
         ]
-        losses.append(_step_loss(engine, estimate, goal, settings))
+        losses.append(_step_loss(engine, estimate, goal, engine.array(batch.occlusions), settings))
         previous = predicted
     return torch.stack(losses).mean() + settings.probe_weight * _probe_loss(engine, image, batch)
 
@@ -79,9 +80,14 @@ def _paper_loss(
 
 
 def _step_loss(
-    engine: TorchEngine, estimate: Estimate, goal: list[Tensor], settings: Settings
+    engine: TorchEngine,
+    estimate: Estimate,
+    goal: list[Tensor],
+    occlusions: Tensor,
+    settings: Settings,
 ) -> Tensor:
     target, line, lower, lift = goal
+    lower = lower + OCCLUSION_WEIGHT * occlusions
     clean = engine.run("mask_encoder", target).float()
     logits = estimate.logits.float()
     decoded = logits.sigmoid()
