@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tubemllm.data.drawn import draw_angiogram
 from tubemllm.imaging.field import find_field
+from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize_mask
 from tubemllm.topology import count_components, dice
@@ -59,3 +60,12 @@ def test_resizing_a_mask_breaks_no_vessel(seed, scale):
     cv2.polylines(mask, [rng.integers(0, 200, (5, 2), np.int32)], False, 1)
     resized = resize_mask(mask > 0, (round(200 * scale), round(240 * scale)))
     assert count_components(resized) == 1
+
+
+def test_a_line_along_the_rim_is_cleared_and_one_that_reaches_it_is_not():
+    image = np.zeros((100, 100, 3), np.uint8)
+    probability = np.zeros((100, 100), np.float32)
+    probability[:2] = probability[:, 50] = 1
+    kept = Frame(image, find_field(image), 100).within_field(probability)
+    assert kept[:, 50].all()
+    assert not kept[:, :40].any()

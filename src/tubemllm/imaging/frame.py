@@ -1,5 +1,6 @@
 """An image as the network sees it, and the way back to the image's own pixels."""
 
+import cv2
 import numpy as np
 
 from tubemllm.imaging.field import Field
@@ -7,6 +8,7 @@ from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
 
 MULTIPLE = 32
+RIM = 4  # pixels
 
 
 class Frame:
@@ -25,6 +27,12 @@ class Frame:
 
     def reduce_mask(self, mask: np.ndarray) -> np.ndarray:
         return resize_mask(mask[self.field.box], self.shape)
+
+    def within_field(self, probability: np.ndarray) -> np.ndarray:
+        """Clear what lies outside the field or runs along its rim. A vessel may still reach it."""
+        square = np.ones((2 * RIM + 1,) * 2, np.uint8)
+        interior = cv2.erode(self.inside.view(np.uint8), square, borderValue=0)
+        return np.minimum(probability, cv2.dilate(probability * interior, square)) * self.inside
 
     def pad(self, picture: np.ndarray) -> np.ndarray:
         margins = [(0, -side % MULTIPLE) for side in self.shape]

@@ -17,7 +17,7 @@ from tubemllm.language.replies import CHOICE, COMPARE, DECLINED, END, START, VER
 
 LONGEST_REPLY = 48
 COUNTERS = {"components": topology.count_components, "loops": topology.count_loops}
-UNSURE = "I did not understand that. Please put it another way."
+UNSURE = "I did not understand that. Please put it another way, in English."
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class Dialogue:
         if not all(token in self.tokenizer.ids for token in situation):
             raise InputError("this model was trained on masks only, so it cannot read prompts")
         self._opening = [*self.tokenizer.reply(situation), *self.tokenizer.prompt(prompt)]
+        self._is_readable = _is_mostly_latin(prompt)
         self._mask_pieces = [view.mask_piece(mask) for mask in masks]
         self._drawn: Segmentation | None = None
         self._comparisons: list[dict[str, float]] = []
@@ -50,7 +51,7 @@ class Dialogue:
 
     def reply(self, reconnect: bool = True) -> Reply:
         tokens = self.first_turn
-        if not self._can_be_carried_out(tokens):
+        if not (self._is_readable and self._can_be_carried_out(tokens)):
             return Reply(UNSURE, None, self.view.modality, declined=True)
         drawing = replies.drawing_asked_for(tokens)
         if drawing == "refined":
@@ -112,3 +113,9 @@ class Dialogue:
         first, second, neither = (self.tokenizer.ids[token] for token in VERDICTS)
         votes = logits[[first, second, neither]] + swapped[[second, first, neither]]
         return VERDICTS[2] if votes[0] == votes[1] else VERDICTS[votes.argmax()]
+
+
+def _is_mostly_latin(prompt: str) -> bool:
+    """Other scripts have no word pieces, so the model would be guessing. β is as in β0."""
+    letters = [letter.isascii() or letter == "β" for letter in prompt if letter.isalpha()]
+    return 2 * sum(letters) > len(letters)

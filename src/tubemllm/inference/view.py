@@ -76,7 +76,7 @@ class View:
     ) -> Segmentation:
         logits = _with_fragments(steps[-1], steps[0]) if reconnect else steps[-1]
         return finish(
-            self.frame.inside / (1 + cv2.exp(-logits.clip(-30, 30))),
+            self.frame.within_field(1 / (1 + cv2.exp(-logits.clip(-30, 30)))),
             self.frame,
             structure=structure,
             modality=self.modality,
