@@ -144,6 +144,17 @@ def test_folders_are_paired_and_split(manifest):
     assert all(row.image.name == row.labels["vessels"].name for row in rows)
 
 
+def test_the_command_builds_from_folders_and_compares_with_a_model(manifest, tmp_path, capsys):
+    folders = [str(manifest.parent / name) for name in ("images", "masks")]
+    sizes = ["--samples", "500", "--network-steps", "20", "--drawn-trees", "1"]
+    options = ["--modality", "xray", "--model", "packaged", "-o", str(tmp_path)]
+    assert main(["data", *folders, *options, *sizes]) == 0
+    assert "quality_judgement" in capsys.readouterr().out
+    sources = TubeMData(tmp_path).sources("train")
+    assert len(sources) == 9
+    assert all("network:tubemllm" in source.candidates for source in sources)
+
+
 def test_a_folder_with_other_files_is_left_alone(manifest, tmp_path):
     shutil.copytree(manifest.parent / "images", tmp_path / "sources")
     assert main(["data", str(manifest), "-o", str(tmp_path)]) == 2
