@@ -9,6 +9,8 @@ from tubemllm.errors import InputError
 FORMAT_VERSION = 1
 PACKAGED_MODEL = Path(__file__).parent / "packaged"
 MODALITIES = ("fundus", "xray")
+PATCH = 32  # pixels along a token's side
+CELL = 4  # pixels along a latent cell's side
 
 
 @dataclass(frozen=True, kw_only=True)

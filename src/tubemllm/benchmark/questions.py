@@ -5,12 +5,11 @@ from itertools import permutations
 
 import numpy as np
 
-from tubemllm import topology
 from tubemllm.benchmark.masks import Case, Result
 from tubemllm.data.candidates import HARD_FAULTS, is_better, quality, synthetic_masks
 from tubemllm.imaging.read import read_mask
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.dialogue import COUNTERS
+from tubemllm.topology import COUNTERS
 
 PAIRS_PER_IMAGE = 3
 MODES = {"": False, ", unaided": True}
@@ -84,7 +83,7 @@ def counting(model: TubeMLLM, case: Case, medians: dict[str, dict]) -> Iterator[
 
 
 def median_counts(labels: Iterator[np.ndarray]) -> dict[str, int]:
-    counts = [(topology.count_components(mask), topology.count_loops(mask)) for mask in labels]
+    counts = [[count(mask) for count in COUNTERS.values()] for mask in labels]
     return dict(
-        zip(COUNTERS, np.median(counts or [(1, 0)], axis=0).astype(int).tolist(), strict=True)
+        zip(COUNTERS, np.median(counts or [[1, 0]], axis=0).astype(int).tolist(), strict=True)
     )

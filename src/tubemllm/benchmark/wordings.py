@@ -11,10 +11,11 @@ from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.dialogue import COUNTERS, Reply
+from tubemllm.inference.dialogue import Reply
 from tubemllm.language import answers
 from tubemllm.language.prompts import INTENTS, Request, write_prompt
 from tubemllm.language.replies import read_out
+from tubemllm.topology import COUNTERS
 
 PROMPTS_PER_FAMILY = {"draw": 200, "decline": 300}
 USUAL_PROMPTS = 80

@@ -108,8 +108,8 @@ def measure(source: Source, own_mask: np.ndarray | None, rng: Generator) -> Fact
     for window in (None, *(random_window(source.image.shape, rng) for _ in range(WINDOWS))):
         parts = {name: cut_window(mask, window) for name, mask in masks.items()}
         facts.counts[window] = {
-            name: {"components": topology.count_components(p), "loops": topology.count_loops(p)}
-            for name, p in parts.items()
+            name: {quantity: count(part) for quantity, count in topology.COUNTERS.items()}
+            for name, part in parts.items()
         }
     if own_mask is not None:
         label, own = topology.Reference(masks["vessels"]), topology.Reference(own_mask)

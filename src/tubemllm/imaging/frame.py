@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from tubemllm.config import PATCH
 from tubemllm.imaging.field import Field
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
 
-MULTIPLE = 32
 RIM = 4  # pixels
 
 
@@ -35,7 +35,7 @@ class Frame:
         return np.minimum(probability, cv2.dilate(probability * interior, square)) * self.inside
 
     def pad(self, picture: np.ndarray) -> np.ndarray:
-        margins = [(0, -side % MULTIPLE) for side in self.shape]
+        margins = [(0, -side % PATCH) for side in self.shape]
         return np.pad(picture, margins + [(0, 0)] * (picture.ndim - 2))
 
     def unpad(self, picture: np.ndarray) -> np.ndarray:

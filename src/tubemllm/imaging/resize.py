@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from tubemllm.topology.skeleton import centreline
+from tubemllm.topology.skeleton import FORWARD_STEPS, centreline
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -24,7 +24,7 @@ def centreline_links(mask: np.ndarray) -> np.ndarray:
     points = np.stack([columns, rows], 1)
     alone = cv2.boxFilter(line.view(np.uint8), -1, (3, 3), normalize=False)[rows, columns] == 1
     links = [np.stack([points[alone]] * 2, 1)]
-    for down, across in ((0, 1), (1, -1), (1, 0), (1, 1)):
+    for down, across in FORWARD_STEPS:
         joined = line[rows + down, columns + across]
         if down and across:  # a short cut past a corner would enclose a hole, once enlarged
             joined &= ~line[rows + down, columns] & ~line[rows, columns + across]

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tubemllm.config import CELL, PATCH
 from tubemllm.flow import Array
 from tubemllm.inference.engine import Engine
 from tubemllm.language.replies import PICTURE_MARKERS
 from tubemllm.language.sequence import PADDING, Kind, Layout, Segment, lay_out
 from tubemllm.topology.fragments import loose_fragments
-
-PATCH = 32  # pixels along a token's side
-CELL = 4  # pixels along a latent cell's side
 
 
 class Piece(NamedTuple):

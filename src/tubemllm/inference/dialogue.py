@@ -16,7 +16,6 @@ from tubemllm.language.evidence import compare, evidence_tokens
 from tubemllm.language.replies import CHOICE, COMPARE, DECLINED, END, START, VERDICTS, Value
 
 LONGEST_REPLY = 48
-COUNTERS = {"components": topology.count_components, "loops": topology.count_loops}
 UNSURE = "I did not understand that. Please put it another way, in English."
 
 
@@ -82,7 +81,7 @@ class Dialogue:
     def _measure(self, quantity: str, name: str) -> int:
         is_drawn = name == "drawn"
         mask = self._drawn.mask if is_drawn and self._drawn else self.masks["AB".index(name)]
-        return COUNTERS[quantity](mask)
+        return topology.COUNTERS[quantity](mask)
 
     def _context(self, reply_so_far: Sequence[str], order: int = 1) -> Context:
         """Everything said up to now. An `order` of −1 swaps the two masks."""

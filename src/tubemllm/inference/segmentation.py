@@ -10,11 +10,11 @@ from tubemllm import topology
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import centreline_links, draw_paths, resize
 from tubemllm.topology.reconnection import Limits, Reconnected
+from tubemllm.topology.skeleton import NEIGHBOURS
 
 LIMITS = {"fundus": Limits(), "xray": Limits(longest_bridge=16, smallest_kept=120)}
 SMALLEST_DISC = 400  # pixels of the frame
 PINHOLE = 3  # pixels of the frame; a smaller hole is an artefact of resizing
-NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tubemllm.topology import Reference, count_loops
+from tubemllm.topology import Reference, betti0_matching, count_loops
 
 _COUNTS = np.array([0, 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 22, 27, 35, 50, 80])
 _SIGNED_COUNTS = np.unique([*-_COUNTS, *_COUNTS])
@@ -22,12 +22,11 @@ _LEVELS = {
 
 
 def compare(given: Reference, own: Reference) -> dict[str, float]:
-    scores = own.score(given)
     return {
-        "paths kept": scores["correct_paths"],
+        "paths kept": own.correct_paths(given),
         "paths confirmed": given.correct_paths(own),
-        "cldice": scores["cldice"],
-        "unmatched": scores["betti0_matching"],
+        "cldice": own.cldice(given),
+        "unmatched": betti0_matching(given.mask, own.mask),
         "extra loops": count_loops(given.mask) - count_loops(own.mask),
     }
 

@@ -18,8 +18,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tubemllm.config import MODALITIES
+from tubemllm.language.replies import RELATIONS
+
 QUANTITIES = ("components", "loops")
-RELATIONS = ("more", "fewer", "at_least", "at_most", "exactly")
 INTENTS: tuple[str, ...] = (
     *(f"draw.{target}" for target in ("vessels", "arteries", "veins", "disc")),
     "refine",
@@ -33,7 +35,6 @@ INTENTS: tuple[str, ...] = (
     *(f"decline.{reason}" for reason in ("diagnosis", "structure", "measure", "other")),
 )
 SUBJECTS = ("image", "arteries", "veins", "mask", "A", "B")
-MODALITIES = ("fundus", "xray")
 SPLITS = ("train", "val", "test")
 
 _IDIOM_SHARE = 0.75

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.export import Dim
 
-from tubemllm.config import ModelConfig
-from tubemllm.inference.context import CELL, PATCH
+from tubemllm.config import CELL, PATCH, ModelConfig
 from tubemllm.inference.engine import PARTS
 from tubemllm.language.sequence import Kind, Segment, lay_out
 from tubemllm.model.network import Network

@@ -7,12 +7,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from tubemllm.config import ModelConfig
+from tubemllm.config import CELL, ModelConfig
 from tubemllm.errors import InputError
 from tubemllm.language.replies import STRUCTURES
 from tubemllm.model.patches import PatchDecoder, PatchEncoder
 from tubemllm.model.transformer import Transformer
-from tubemllm.model.vae import STRIDE, MaskDecoder, MaskEncoder
+from tubemllm.model.vae import MaskDecoder, MaskEncoder
 from tubemllm.model.vision import VisionEncoder
 
 WEIGHTS = "model.safetensors"
@@ -52,8 +52,8 @@ class Network(nn.Module):
         self.mask_decoder = MaskDecoder(config.latent_channels).requires_grad_(False)
         # Only training uses this: it teaches the encoder all of a crop's labels at once.
         self.label_probe = nn.Sequential(
-            nn.Conv2d(config.latent_widths[0], len(STRUCTURES) * (STRIDE // 2) ** 2, 1),
-            nn.PixelShuffle(STRIDE // 2),
+            nn.Conv2d(config.latent_widths[0], len(STRUCTURES) * (CELL // 2) ** 2, 1),
+            nn.PixelShuffle(CELL // 2),
         )
 
     def save(self, folder: Path) -> None:

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-STRIDE = 4
+from tubemllm.config import CELL
+
 WIDTH = 32
 LOGIT_SCALE = 4.0  # so that latents of unit size decode to confident pixels
 
@@ -11,7 +12,7 @@ class MaskEncoder(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Conv2d(1, WIDTH, STRIDE + 2, STRIDE, 1), nn.ReLU(), nn.Conv2d(WIDTH, channels, 1)
+            nn.Conv2d(1, WIDTH, CELL + 2, CELL, 1), nn.ReLU(), nn.Conv2d(WIDTH, channels, 1)
         )
 
     def forward(self, mask: Tensor) -> Tensor:
@@ -22,11 +23,11 @@ class MaskEncoder(nn.Module):
 class MaskDecoder(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.direct = nn.Conv2d(channels, STRIDE**2, 1)
+        self.direct = nn.Conv2d(channels, CELL**2, 1)
         self.correction = nn.Sequential(
-            nn.Conv2d(channels, WIDTH, 3, padding=1), nn.ReLU(), nn.Conv2d(WIDTH, STRIDE**2, 1)
+            nn.Conv2d(channels, WIDTH, 3, padding=1), nn.ReLU(), nn.Conv2d(WIDTH, CELL**2, 1)
         )
-        self.unfold = nn.PixelShuffle(STRIDE)
+        self.unfold = nn.PixelShuffle(CELL)
 
     def forward(self, latent: Tensor) -> Tensor:
         """The mask's logits."""

@@ -32,6 +32,9 @@ def count_loops(mask: np.ndarray, connectivity: int = 8) -> int:
     return count_components(framed_background, 4 if connectivity == 8 else 8) - 1
 
 
+COUNTERS = {"components": count_components, "loops": count_loops}
+
+
 def betti0_matching(prediction: np.ndarray, reference: np.ndarray, connectivity: int = 8) -> int:
     """Return the Betti matching error in dimension 0: the components left without a partner.
 

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from tubemllm.topology.betti import label_components
+from tubemllm.topology.skeleton import FORWARD_STEPS, NEIGHBOURS
 
 LEAST_PROBABILITY = 0.01  # no bridge crosses a pixel below this
 STEP_COST = 0.05  # so that the shorter of two equally likely routes wins
-NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _cheapest_routes(
     cost = np.log(threshold / np.minimum(probability[is_node], threshold)) + STEP_COST
     node_at = np.full(np.add(labels.shape, 2), -1, np.int32)
     node_at[1:-1, 1:-1][is_node] = np.arange(len(points))
-    steps = np.array([(0, 1), (1, -1), (1, 0), (1, 1)])
+    steps = np.array(FORWARD_STEPS)
     ahead = np.stack([node_at[tuple((points + 1 + step).T)] for step in steps], 1)
     tails, direction = np.nonzero(ahead >= 0)
     heads = ahead[tails, direction]

@@ -9,8 +9,9 @@ import numpy as np
 
 from tubemllm.topology.masks import as_mask
 
+NEIGHBOURS = np.ones((3, 3), np.uint8)
 # Half of the 8 neighbours, so that each edge is listed once.
-_FORWARD_STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))
+FORWARD_STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))
 
 
 def centreline(mask: np.ndarray) -> np.ndarray:
@@ -31,10 +32,10 @@ class SkeletonGraph:
         rows, columns = self.points.T + 1
         node_at = np.full((skeleton.shape[0] + 2, skeleton.shape[1] + 2), -1, np.int32)
         node_at[rows, columns] = np.arange(len(self.points))
-        neighbours = np.stack([node_at[rows + dy, columns + dx] for dy, dx in _FORWARD_STEPS])
+        neighbours = np.stack([node_at[rows + dy, columns + dx] for dy, dx in FORWARD_STEPS])
         steps, starts = np.nonzero(neighbours >= 0)
         self._edges = np.stack([starts, neighbours[steps, starts]])
-        self._lengths = np.array([math.hypot(*step) for step in _FORWARD_STEPS])[steps]
+        self._lengths = np.array([math.hypot(*step) for step in FORWARD_STEPS])[steps]
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each point's distance to the skeleton, which is not empty, and nearest node."""

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from tubemllm.topology.fragments import label_fragments
-
-NEIGHBOURS = np.ones((3, 3), np.uint8)
+from tubemllm.topology.skeleton import NEIGHBOURS
 
 
 class Goal(NamedTuple):

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from tubemllm import flow
-from tubemllm.inference.context import PATCH, Context, EncodedImage
+from tubemllm.config import PATCH
+from tubemllm.inference.context import Context, EncodedImage
 from tubemllm.inference.sampler import Estimate, Sampler
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.tokenizer import Tokenizer

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import get_origin
 
-from tubemllm.config import MODALITIES, PRESETS
+from tubemllm.config import MODALITIES, PATCH, PRESETS
 from tubemllm.errors import InputError
-from tubemllm.inference.context import PATCH
 
 OBJECTIVES = ("trajectory", "paper")
 MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold")
