@@ -17,6 +17,7 @@ from tubemllm.data.drawn import draw_angiogram
 from tubemllm.model.network import Network
 from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
+from tubemllm.training.nano import NanoLearner
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import Settings
 
@@ -37,7 +38,7 @@ TINY = Settings(
 def trainer(settings, data, path, start_from=None):
     folder = RunFolder(path)
     folder.claim(settings, data.folder, start_from)
-    return Trainer(settings, data, folder, start_from)
+    return Trainer(settings, NanoLearner(settings, data, start_from, torch.device("cpu")), folder)
 
 
 def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
@@ -49,11 +50,25 @@ def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
     resumed.run()
 
     torch.testing.assert_close(
-        resumed.network.state_dict(), whole.network.state_dict(), atol=0, rtol=0
+        resumed.learner.network.state_dict(), whole.learner.network.state_dict(), atol=0, rtol=0
     )
     assert "correct_paths" in resumed.log[-1]["validation"]["trees"]
     with pytest.raises(InputError, match="other settings"):
         trainer(replace(TINY, seed=1), tubemdata, tmp_path / "parts")
+
+
+@pytest.mark.parametrize(
+    ("limit", "clock"), [("minutes", "seconds"), ("core_minutes", "core_seconds")]
+)
+def test_a_run_ends_when_its_time_is_spent_and_stays_ended(tubemdata, tmp_path, limit, clock):
+    settings = replace(TINY, steps=0, conversations=0, **{limit: 0.01})
+    timed = trainer(settings, tubemdata, tmp_path)
+    timed.run()
+    assert sum(entry[clock] for entry in timed.log) >= 0.6
+    assert "validation" in timed.log[-1]
+    again = trainer(settings, tubemdata, tmp_path)
+    again.run()
+    assert again.log == timed.log
 
 
 @pytest.mark.parametrize("objective", ["trajectory", "paper"])
@@ -61,7 +76,7 @@ def test_training_from_the_packaged_weights_leaves_the_vae_frozen(tubemdata, tmp
     settings = replace(TINY, objective=objective, conversations=0)
     tuned = trainer(settings, tubemdata, tmp_path, PACKAGED_MODEL)
     tuned.run(stop_at=2)
-    before, after = Network.load(PACKAGED_MODEL).state_dict(), tuned.network.state_dict()
+    before, after = Network.load(PACKAGED_MODEL).state_dict(), tuned.learner.network.state_dict()
     changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
     assert {"vision", "transformer", "patch_encoder", "patch_decoder"} <= changed
     assert not {"mask_encoder", "mask_decoder"} & changed
@@ -77,7 +92,7 @@ def test_the_committed_configs_load(path):
     [
         ("steps = 5\nlr = 1", "no setting 'lr'"),
         ("steps = '5'", "steps is '5'"),
-        ("steps = 0", "at least 1"),
+        ("steps = 5\nwarm_up_steps = 0", "at least 1"),
         ("seed = 1", "must set `steps`"),
         ("steps = 5\ncrop_sizes = [100]", "multiples of 32"),
         ("steps = 5\n[model]\ntimes = [0.5, 1.0]", "times"),

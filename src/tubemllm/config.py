@@ -37,6 +37,7 @@ class ModelConfig:
     # The sampler's times. t = 1 is noise, and the last step ends at 0.
     times: tuple[float, ...] = (1.0, 0.5, 0.25)
     start_from_noise: bool = False
+    attends_to_image: bool = True  # an ablation hides the image's tokens from the latents
     # The long side of the field of view, in pixels, as the network sees it.
     field_width: dict[str, int] = field(default_factory=lambda: {"fundus": 640, "xray": 416})
     threshold: dict[str, float] = field(default_factory=lambda: {"fundus": 0.5, "xray": 0.5})

@@ -11,7 +11,7 @@ from tubemllm.errors import InputError
 from tubemllm.inference.api import TubeMLLM
 from tubemllm.language.prompts import SPLITS
 from tubemllm.model.export import export as export_graphs
-from tubemllm.training import loop
+from tubemllm.training import run
 from tubemllm.training.settings import Settings
 
 
@@ -35,7 +35,7 @@ def data(options: Namespace) -> int:
 
 def train(options: Namespace) -> int:
     start_from = options.start_from and _model_folder(options.start_from)
-    loop.train(Settings.load(options.config), options.data, options.out, start_from)
+    run.train(Settings.load(options.config), options.data, options.out, start_from)
     return 0
 
 

@@ -131,7 +131,7 @@ def _facts(
     for source in sources:
         if "vessels" in source.coverage:
             groups[source.dataset].append(source)
-    reliable = [group for group in groups.values() if _has_reliable_topology(group)]
+    reliable = [group for group in groups.values() if has_reliable_topology(group)]
     teachers = [s for group in reliable for s in group if s.split == "train"]
     real_teachers = [source for source in teachers if source.dataset != "drawn"]
     trained = real_teachers and networks.train_networks(real_teachers, recipe.network_steps, rng)
@@ -158,6 +158,6 @@ def _facts(
     return facts
 
 
-def _has_reliable_topology(dataset: list[Source]) -> bool:
+def has_reliable_topology(dataset: list[Source]) -> bool:
     counts = [topology.count_components(source.label("vessels")) for source in dataset]
     return bool(np.median(counts) <= MOST_LABEL_COMPONENTS)

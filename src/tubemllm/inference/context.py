@@ -68,7 +68,9 @@ class Context:
         return cls(engine, (), np.zeros(shape, np.float32))
 
     def lay_out(self, *segments: Segment) -> Layout:
-        return lay_out(self.segments, segments, self.engine.config.transformer.distance_slopes)
+        config = self.engine.config
+        slopes = config.transformer.distance_slopes
+        return lay_out(self.segments, segments, slopes, config.attends_to_image)
 
     def read(self, *pieces: Piece, layout: Layout | None = None) -> "Context":
         segments = [piece.segment for piece in pieces]

@@ -51,14 +51,21 @@ class Layout(NamedTuple):
 
 
 def lay_out(
-    past: Sequence[Segment], new: Sequence[Segment], slopes: tuple[float, ...] = ()
+    past: Sequence[Segment],
+    new: Sequence[Segment],
+    slopes: tuple[float, ...] = (),
+    attends_to_image: bool = True,
 ) -> Layout:
     """Lay out `new` segments behind `past` ones, whose keys and values are cached."""
     is_generation = np.concatenate([_is_generation(segment) for segment in new])
+    bias = _attention_bias(past, new, slopes)
+    if not attends_to_image:
+        is_image = np.concatenate([[s.kind is Kind.VISION] * len(s) for s in (*past, *new)])
+        bias[:, :, is_generation[:, None] & is_image] = HIDDEN
     understanding, generation = np.flatnonzero(~is_generation), np.flatnonzero(is_generation)
     return Layout(
         positions=_positions([*past, *new])[:, -len(is_generation) :],
-        bias=_attention_bias(past, new, slopes),
+        bias=bias,
         understanding=understanding,
         generation=generation,
         order=np.argsort(np.concatenate([understanding, generation])),

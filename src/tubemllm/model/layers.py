@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tubemllm.errors import InputError
+
 
 def conv(inputs: int, outputs: int, *, stride: int = 1, norm: bool = False) -> nn.Sequential:
     layers = nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=not norm))
@@ -41,3 +43,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware has it. Emulated, it is many times slower than float32."""
     is_native = device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=is_native)
+
+
+def require_device(name: str) -> torch.device:
+    if name not in ("cpu", "cuda"):
+        raise InputError(f"the device must be cpu or cuda, not {name!r}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA device here: it needs a GPU, and a CUDA build")
+    return torch.device(name)

@@ -1,7 +1,6 @@
 """What one training step teaches: a batch of masks, and conversations beside it."""
 
-import numpy as np
-import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from tubemllm.config import MODALITIES
@@ -49,13 +48,8 @@ class Lessons:
                 add_scale(engine.network, tokenizer, levels)
             self.conversations = Conversations(samples, sources, engine, tokenizer)
 
-    def losses(self, step: int, rank: int) -> dict[str, Tensor]:
-        """The batches depend on the seed, the step and the rank alone, so a run can resume."""
+    def losses(self, step: int, common: Generator, rng: Generator) -> dict[str, Tensor]:
         settings = self.settings
-        # All processes take the same kind of batch, so that none waits for another.
-        common = np.random.default_rng([settings.seed, step, 0])
-        rng = np.random.default_rng([settings.seed, step, rank + 1])
-        torch.manual_seed(int(rng.integers(1 << 31)))
         size = int(common.choice(settings.crop_sizes))
         batch = self.masks.draw(size, common.random() < settings.refinement_share, rng)
         image = EncodedImage(self.engine, batch.images)

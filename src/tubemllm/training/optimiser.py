@@ -32,9 +32,9 @@ class Optimiser:
             torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
 
-    def step(self, step: int) -> None:
+    def step(self, step: int, progress: float) -> None:
         rising = (step + 1) / self.settings.warm_up_steps
-        falling = (1 - step / self.settings.steps) / DECAY_SHARE
+        falling = (1 - progress) / DECAY_SHARE
         nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         for view, weight in zip(self.views, self.matrices, strict=True):
             view.grad = None if weight.grad is None else _flat(weight.grad)

@@ -8,6 +8,8 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed, nn
 
+from tubemllm.model.layers import require_device
+
 
 @contextmanager
 def joined() -> Iterator[int]:
@@ -15,11 +17,21 @@ def joined() -> Iterator[int]:
     if "WORLD_SIZE" not in os.environ:
         yield 0
         return
-    distributed.init_process_group("gloo", timeout=timedelta(hours=2))  # data may be built
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    distributed.init_process_group(backend, timeout=timedelta(hours=2))  # data may be built
     try:
         yield distributed.get_rank()
     finally:
         distributed.destroy_process_group()
+
+
+def own_device(name: str) -> torch.device:
+    """With "cuda", each process of a node takes a GPU of its own."""
+    device = require_device(name)
+    if name == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    return device
 
 
 def count() -> int:
@@ -38,6 +50,12 @@ def average(tensors: Iterable[Tensor]) -> None:
         distributed.all_reduce(joint)
         for tensor, part in zip(tensors, joint.split([t.numel() for t in tensors]), strict=True):
             tensor.copy_(part.view(tensor.shape))
+
+
+def total(number: float) -> float:
+    share = torch.tensor([number], dtype=torch.float64)
+    average([share])
+    return share.item() * count()
 
 
 def average_gradients(parameters: list[nn.Parameter]) -> None:

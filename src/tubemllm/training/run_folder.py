@@ -31,6 +31,7 @@ class RunFolder:
             stored = json.loads((self.path / RECORD).read_bytes())
             if stored["format_version"] != FORMAT_VERSION:
                 raise InputError(f"{self.path} was written by a later release: upgrade tubemllm")
+            stored["settings"] = asdict(Settings(**stored["settings"]))  # fills in newer ones
             if stored != json.loads(json.dumps(record)) and self._checkpoint.exists():
                 raise InputError(
                     f"{self.path} holds a run with other settings or data: choose a new folder"

@@ -9,8 +9,8 @@ from tubemllm.config import MODALITIES, PATCH, PRESETS
 from tubemllm.errors import InputError
 
 OBJECTIVES = ("trajectory", "paper")
-MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold")
-POSITIVE = ("steps", "warm_up_steps", "checkpoint_every", "validate_every", "batch_pixels")
+MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold", "attends_to_image")
+POSITIVE = ("warm_up_steps", "checkpoint_every", "validate_every", "batch_pixels")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +18,10 @@ class Settings:
     preset: str = "nano"
     word_vectors: str = ""  # a Hugging Face repository; empty takes the packaged model's
     seed: int = 0
-    steps: int
+    # A run ends when it reaches the first of these three that is set.
+    steps: int = 0
+    minutes: float = 0.0
+    core_minutes: float = 0.0  # processor time, summed over threads and processes
     learning_rate: float = 3e-3
     warm_up_steps: int = 100
     weight_decay: float = 0.05
@@ -52,6 +55,8 @@ class Settings:
             if kind in (int, float):
                 least = int(name in POSITIVE)
                 _require(value >= least, name, value, f"at least {least}")
+        if not (self.steps or self.minutes or self.core_minutes):
+            raise InputError("it must set `steps`, `minutes` or `core_minutes` above 0")
         _require(self.preset in PRESETS, "preset", self.preset, " or ".join(PRESETS))
         _require(self.objective in OBJECTIVES, "objective", self.objective, " or ".join(OBJECTIVES))
         sizes = [type(size) is int and size > 0 and size % PATCH == 0 for size in self.crop_sizes]
@@ -73,8 +78,6 @@ class Settings:
             given = tomllib.loads(path.read_text("utf-8-sig"))
             if unknown := sorted(given.keys() - {setting.name for setting in fields(cls)}):
                 raise InputError(f"there is no setting {unknown[0]!r}")
-            if "steps" not in given:
-                raise InputError("it must set `steps`")
             return cls(**given)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"cannot use the config {path}: {error}") from error

@@ -1,0 +1,26 @@
+"""What a baseline brings of its own. The data and the training loop are the same for all."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Baseline(nn.Module):
+    largest_gradient = float("inf")
+
+    def loss(self, images: Tensor, targets: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def make_optimiser(self, learning_rate: float) -> torch.optim.Optimizer:
+        raise NotImplementedError
+
+    def decay(self, progress: float) -> float:
+        """The share of the learning rate that is left."""
+        raise NotImplementedError
+
+    def probability(self, image: Tensor) -> Tensor:
+        """For one whole image."""
+        return self(image).float().sigmoid()
+
+    def binarise(self, probability: np.ndarray) -> np.ndarray:
+        return probability > 0.5

@@ -1,0 +1,103 @@
+"""A baseline in the one training loop, and its masks of whole images."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from tubemllm.benchmark.baselines.base import Baseline
+from tubemllm.data.sources import Source
+from tubemllm.data.tubemdata import TubeMData
+from tubemllm.imaging.field import find_field
+from tubemllm.imaging.frame import Frame
+from tubemllm.imaging.resize import resize
+from tubemllm.model.layers import mixed_precision
+from tubemllm.training import processes
+from tubemllm.training.mask_batches import MaskBatches
+from tubemllm.training.run_folder import RunFolder
+from tubemllm.training.settings import Settings
+from tubemllm.training.validation import validate
+
+
+class BaselineLearner:
+    def __init__(
+        self,
+        settings: Settings,
+        data: TubeMData,
+        make_network: Callable[[], Baseline],
+        device: torch.device,
+    ) -> None:
+        self.settings, self.device = settings, device
+        torch.manual_seed(settings.seed)
+        self.network = make_network()
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = self.network.make_optimiser(settings.learning_rate)
+        self.field_width = settings.model["field_width"]
+        self.batches = MaskBatches(_vessels_only(data, "train"), settings, self.field_width)
+        self.held_out = [s for s in _vessels_only(data, "val") if s.dataset in self.batches.shares]
+
+    def begin(self) -> None:
+        """The network starts from its own initialisation."""
+
+    def losses(
+        self, step: int, progress: float, common: Generator, rng: Generator
+    ) -> dict[str, Tensor]:
+        batch = self.batches.draw(int(common.choice(self.settings.crop_sizes)), False, rng)
+        targets = torch.from_numpy(batch.targets).to(self.device)
+        return {"mask": self.network.train().loss(self._input(batch.images), targets)}
+
+    def update(self, step: int, progress: float) -> None:
+        weights = list(self.network.parameters())
+        processes.average_gradients(weights)
+        nn.utils.clip_grad_norm_(weights, self.network.largest_gradient, foreach=True)
+        rate = self.settings.learning_rate * self.network.decay(progress)
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+
+    def validate(self) -> dict[str, dict[str, float]]:
+        def draw(image: np.ndarray, modality: str, _: list[str]) -> list[np.ndarray]:
+            return [self.raw_mask(*self.predict(image, modality))]
+
+        return validate(draw, self.held_out)
+
+    @torch.no_grad()
+    def predict(self, image: np.ndarray, modality: str) -> tuple[np.ndarray, Frame]:
+        """The probability at the frame's size, cleared outside the field as our own is."""
+        frame = Frame(image, find_field(image), self.field_width[modality])
+        with mixed_precision(self.device):
+            whole = self.network.eval().probability(
+                self._input(frame.network_input(modality)[None])
+            )
+        return frame.within_field(frame.unpad(whole[0, 0].cpu().numpy())), frame
+
+    def raw_mask(self, probability: np.ndarray, frame: Frame) -> np.ndarray:
+        """By the method's own rule, at the image's size."""
+        return frame.paste(self.network.binarise(resize(probability, frame.field.shape)))
+
+    def state_dict(self) -> dict:
+        return {"network": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
+
+    def load_state_dict(self, state: dict) -> None:
+        self.network.load_state_dict(state["network"])
+        self.optimiser.load_state_dict(state["optimiser"])
+
+    def save_model(self, folder: RunFolder) -> None:
+        """The checkpoint holds the weights, and nothing else reads them."""
+
+    def _input(self, images: np.ndarray) -> Tensor:
+        return torch.from_numpy(images).to(self.device, memory_format=torch.channels_last)
+
+
+def _vessels_only(data: TubeMData, split: str) -> list[Source]:
+    return [
+        replace(
+            source,
+            coverage={"vessels": source.coverage["vessels"]},
+            centrelines={"vessels": source.centrelines["vessels"]},
+        )
+        for source in data.sources(split)
+    ]
