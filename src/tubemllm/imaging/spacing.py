@@ -1,0 +1,47 @@
+"""The size of a pixel, and where that figure comes from."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from tubemllm.errors import InputError
+
+GIVEN = "given"
+IN_PATIENT = "PixelSpacing"
+CORRECTED = "ImagerPixelSpacing, corrected for magnification"
+AT_DETECTOR = "ImagerPixelSpacing, at the detector"
+
+# Wider than any camera or detector needs, so what lies outside is a slip or a placeholder.
+SMALLEST_MM, LARGEST_MM = 0.0001, 5.0
+
+# Case folding turns the micro sign into the Greek letter.
+_WRITTEN = re.compile(
+    r"(?P<number>(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?)\s*"
+    r"(?P<unit>mm|[uμ]m|microns?)?\s*(/\s*(px|pixel))?"
+)
+_COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Spacing:
+    row_mm: float  # from one row to the next: a pixel's height
+    column_mm: float
+    source: str  # one of the four texts above
+
+
+def parse_spacing(text: str) -> Spacing:
+    """Read the side of a square pixel, such as "6um", "6.5 µm/px" or "0,2 mm"."""
+    match = _WRITTEN.fullmatch(text.strip().casefold())
+    if not match:
+        raise InputError(f"the spacing {text!r} is not a size such as 6um or 0.2mm")
+    number, unit = match["number"], match["unit"]
+    if not unit:
+        raise InputError(f"the spacing {text!r} has no unit; write {number}um or {number}mm")
+    if _COULD_BE_THOUSANDS.fullmatch(number):
+        raise InputError(f"the comma in the spacing {text!r} could mark thousands; use a point")
+    size = float(Decimal(number.replace(",", ".")) / (1 if unit == "mm" else 1000))
+    if not SMALLEST_MM <= size <= LARGEST_MM:
+        raise InputError(
+            f"the spacing {text!r} is not between {SMALLEST_MM * 1000:g} µm and {LARGEST_MM:g} mm"
+        )
+    return Spacing(size, size, GIVEN)
