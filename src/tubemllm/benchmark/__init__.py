@@ -1,1 +1,1 @@
-"""Scoring a model on labelled images and on wordings that it was not trained on."""
+"""Scoring models and other methods on labelled images, and the tables that compare them."""

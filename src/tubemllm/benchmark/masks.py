@@ -1,40 +1,15 @@
 """Scores for the tasks that end in a mask. Each yields (table row, dataset, scores)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from tubemllm import topology
-from tubemllm.data.manifest import Row
-from tubemllm.imaging.read import read_image, read_mask
+from tubemllm.benchmark.scores import Case, Result
+from tubemllm.imaging.read import read_mask
 from tubemllm.inference.api import TubeMLLM
 
 CUTS, CUT_REACH = 30, 4  # thirty squares of 9 × 9 pixels
-
-Result = tuple[str, str, dict[str, float]]
-
-
-@dataclass
-class Case:
-    """One labelled image, read once for all tasks."""
-
-    row: Row
-    other: Row  # another image of the same dataset
-    rng: np.random.Generator
-
-    @cached_property
-    def image(self) -> np.ndarray:
-        return read_image(self.row.image)
-
-    @cached_property
-    def label(self) -> topology.Reference:
-        return topology.Reference(read_mask(self.row.labels["vessels"]))
-
-    @cached_property
-    def predictions(self) -> dict[str, np.ndarray]:
-        return {method: read_mask(path) for method, path in self.row.predictions.items()}
 
 
 def vessels(model: TubeMLLM, case: Case) -> Iterator[Result]:

@@ -5,8 +5,10 @@ from itertools import permutations
 
 import numpy as np
 
-from tubemllm.benchmark.masks import Case, Result
+from tubemllm.benchmark.scores import Case, Result
+from tubemllm.config import MODALITIES
 from tubemllm.data.candidates import HARD_FAULTS, is_better, quality, synthetic_masks
+from tubemllm.data.manifest import Row
 from tubemllm.imaging.read import read_mask
 from tubemllm.inference.api import TubeMLLM
 from tubemllm.topology import COUNTERS
@@ -82,8 +84,13 @@ def counting(model: TubeMLLM, case: Case, medians: dict[str, dict]) -> Iterator[
                 yield f"{title}{mode}: {subject}", case.row.dataset, found
 
 
-def median_counts(labels: Iterator[np.ndarray]) -> dict[str, int]:
-    counts = [[count(mask) for count in COUNTERS.values()] for mask in labels]
-    return dict(
-        zip(COUNTERS, np.median(counts or [[1, 0]], axis=0).astype(int).tolist(), strict=True)
-    )
+def median_counts(rows: list[Row]) -> dict[str, dict[str, int]]:
+    """For each modality, the median components and loops of the training labels."""
+    medians = {}
+    for modality in MODALITIES:
+        training = [row for row in rows if (row.split, row.modality) == ("train", modality)]
+        labels = (read_mask(row.labels["vessels"]) for row in training if "vessels" in row.labels)
+        counts = [[count(mask) for count in COUNTERS.values()] for mask in labels]
+        middle = np.median(counts or [[1, 0]], axis=0).astype(int).tolist()
+        medians[modality] = dict(zip(COUNTERS, middle, strict=True))
+    return medians

@@ -7,6 +7,11 @@ from tubemllm.training.settings import Settings
 CORE_MINUTES = 30.0
 FIELD_WIDTH = {"fundus": 768, "xray": 416}
 SAMPLES = 100_000  # of TubeMData
+IN_TABLE_2 = ("nnunet", "nano")  # these are also scored on X-ray, and on degraded photographs
+ABLATIONS = (
+    *("nano_seed", "no_topology_tasks", "no_adaptive_weights", "short_prompts"),
+    *("no_image_attention", "paper_objective"),
+)
 PAPER_TIMES = [1 - step / 10 for step in range(10)]
 
 

@@ -1,18 +1,25 @@
 """Training one row of the benchmark, or opening the run that is there already."""
 
+import json
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import torch
+
+from tubemllm.benchmark import methods
 from tubemllm.benchmark.baselines.afn import Afn
 from tubemllm.benchmark.baselines.fr_unet import FrUNet
 from tubemllm.benchmark.baselines.learner import BaselineLearner
 from tubemllm.benchmark.baselines.nnunet import NnUNet
-from tubemllm.benchmark.rows import TrainedRow
-from tubemllm.data.tubemdata import TubeMData, has_reliable_topology
+from tubemllm.benchmark.methods import Method
+from tubemllm.benchmark.rows import SAMPLES, TrainedRow
+from tubemllm.data.manifest import Row
+from tubemllm.data.tubemdata import SUMMARY, Recipe, TubeMData, build, has_reliable_topology
 from tubemllm.inference.api import TubeMLLM
 from tubemllm.model.layers import require_device
+from tubemllm.model.network import Network
 from tubemllm.training.loop import Trainer
 from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
@@ -20,18 +27,41 @@ from tubemllm.training.run_folder import RunFolder
 BASELINES = {"nnunet": NnUNet, "fr_unet": FrUNet, "afn": Afn}
 
 
+def build_data(row: TrainedRow, images: list[Row], folder: Path, quick: bool) -> None:
+    """Rows with the same images and prompts share a folder."""
+    if (folder / SUMMARY).exists():
+        return
+    recipe = Recipe(samples=SAMPLES if row.modality == "fundus" else 0, drawn_trees=0)
+    if quick:
+        recipe = replace(recipe, samples=recipe.samples // 100, network_steps=10)
+    build(images, folder, recipe if row.long_prompts else replace(recipe, long_share=0.0))
+
+
 def train_row(
-    row: TrainedRow, data: TubeMData, out: Path, device: str
-) -> BaselineLearner | TubeMLLM:
-    settings, run = replace(row.settings, datasets=_equal_shares(data)), RunFolder(out)
-    if row.network not in BASELINES:
-        train(settings, data.folder, out, device=device)
-        return TubeMLLM.load(run.model, threads=1)
-    run.claim(settings, data.folder, None)
-    network = partial(BASELINES[row.network], **row.sizes)
-    learner = BaselineLearner(settings, data, network, require_device(device))
-    Trainer(settings, learner, run).run()
-    return learner
+    row: TrainedRow, folder: Path, out: Path, device: str
+) -> tuple[Method, TubeMLLM | None, dict]:
+    """Its masks, the model unless it is a baseline, and what the training took."""
+    torch.set_num_threads(1)  # more threads would spend the budget on waiting for each other
+    data, run = TubeMData(folder), RunFolder(out)
+    settings = replace(row.settings, datasets=_equal_shares(data))
+    if row.network in BASELINES:
+        run.claim(settings, folder, None)
+        make_network = partial(BASELINES[row.network], **row.sizes)
+        learner = BaselineLearner(settings, data, make_network, require_device(device))
+        Trainer(settings, learner, run).run()
+        return partial(methods.of_baseline, learner), None, _effort(run, learner.network)
+    train(settings, folder, out, device=device)
+    model = TubeMLLM.load(run.model, threads=1)
+    return partial(methods.of_model, model), model, _effort(run, Network.load(run.model))
+
+
+def _effort(run: RunFolder, network: torch.nn.Module) -> dict:
+    log = [json.loads(line) for line in (run.path / "log.jsonl").read_bytes().splitlines()]
+    return {
+        "weights": sum(weight.numel() for weight in network.parameters()),
+        "steps": log[-1]["step"],
+        "core_minutes": round(sum(entry["core_seconds"] for entry in log) / 60, 1),
+    }
 
 
 def _equal_shares(data: TubeMData) -> dict[str, float]:

@@ -1,10 +1,11 @@
 """Does the model understand wordings that it was not trained on, and decline the rest?"""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from tubemllm.benchmark.masks import Result
+from tubemllm.benchmark.scores import Score
 from tubemllm.data import damage
 from tubemllm.data.tasks import USUAL_CHECKS
 from tubemllm.imaging.read import read_image
@@ -22,17 +23,19 @@ USUAL_PROMPTS = 80
 FAMILIES = ("draw", "refine", "count", "check", "judge", "choose", "decline")
 
 
-def wordings(model: TubeMLLM, split: str, rng: np.random.Generator) -> Iterator[Result]:
-    """Asks about the sample photograph, with the model's own mask and a shattered copy."""
+def wordings(model: TubeMLLM, split: str, share: float = 1.0) -> Iterator[Score]:
+    """Asks about the sample photograph, with the packaged model's mask and a shattered copy."""
+    rng = np.random.default_rng(0)
     image = resize(read_image(sample_photograph()), (512, 512))
-    good = model.segment(image).mask
+    good = TubeMLLM.load(threads=1).segment(image).mask
     masks = [good, damage.cut(good, 120, rng)]
     for family in FAMILIES:
-        for _ in range(PROMPTS_PER_FAMILY.get(family, USUAL_PROMPTS)):
+        for index in range(math.ceil(share * PROMPTS_PER_FAMILY.get(family, USUAL_PROMPTS))):
             request, count = draw_request(family, rng)
             reply = model(write_prompt(request, split, rng), image, *masks[:count])
             title = "out of scope, declined" if family == "decline" else "wordings understood"
-            yield title, family, {"accuracy": 100 * _is_right(reply, request, masks[:count])}
+            is_right = _is_right(reply, request, masks[:count])
+            yield Score(title, family, str(index), {"accuracy": 100 * is_right})
 
 
 def draw_request(family: str, rng: np.random.Generator) -> tuple[Request, int]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from tubemllm.config import MODALITIES
 
+MODEL_HELP = "a folder or a Hugging Face repository (default: the packaged model)"
+
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -59,6 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
     train.add_argument("data", type=Path, metavar="DATA", help="a manifest, or a TubeMData folder")
     train.add_argument("-o", "--out", type=Path, required=True, help="the run's folder")
     train.add_argument("--start-from", metavar="MODEL", help='a model folder, or "packaged"')
+    _add_device(train)
 
     export = command("export", "training", "write a model folder's ONNX graphs from its weights")
     export.add_argument("folder", type=Path, metavar="MODEL")
@@ -67,7 +70,27 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("manifest", type=Path, metavar="MANIFEST")
     evaluate.add_argument("--split", choices=("val", "test"), default="val")
     evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
-    evaluate.add_argument("--model", type=Path, metavar="FOLDER")
+    evaluate.add_argument("--model", help=MODEL_HELP)
+
+    benchmark = command("benchmark", "benchmark", "train the baselines, and compare all methods")
+    benchmark.add_argument("manifest", type=Path, metavar="MANIFEST")
+    benchmark.add_argument("-o", "--out", type=Path, required=True, help="finished rows are kept")
+    benchmark.add_argument(
+        "--predictions",
+        type=_named_folder,
+        action="append",
+        default=[],
+        metavar="NAME=FOLDER",
+        help="score these masks as a row; a name may have several folders",
+    )
+    benchmark.add_argument("--rows", nargs="*", metavar="ROW", help="run only these (default: all)")
+    benchmark.add_argument("--jobs", type=_count, help="rows at a time (default: cores, up to 4)")
+    benchmark.add_argument("--model", help=MODEL_HELP)
+    sizes = benchmark.add_mutually_exclusive_group()
+    for size, summary in (("quick", "a few steps on a few images"), ("published", "full sizes")):
+        sizes.add_argument(f"--{size}", dest="size", action="store_const", const=size, help=summary)
+    benchmark.set_defaults(size="budget")
+    _add_device(benchmark)
     return parser
 
 
@@ -82,7 +105,19 @@ def _add_mask_options(parser: argparse.ArgumentParser, prompt_help: str) -> None
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--modality", choices=MODALITIES, help="default: detected")
-    parser.add_argument("--model", type=Path, metavar="FOLDER", help="default: the packaged model")
+    parser.add_argument("--model", help=MODEL_HELP)
+    _add_device(parser)
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+
+
+def _named_folder(text: str) -> tuple[str, Path]:
+    name, _, folder = text.partition("=")
+    if not (name.strip() and folder):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=FOLDER")
+    return name.strip(), Path(folder).expanduser()
 
 
 def _count(text: str) -> int:

@@ -1,0 +1,80 @@
+"""Each kind of method's vessel mask, three ways: raw, without small fragments, and reconnected."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from tubemllm import topology
+from tubemllm.benchmark.rows import FIELD_WIDTH
+from tubemllm.imaging.field import find_field
+from tubemllm.imaging.frame import Frame
+from tubemllm.inference.api import TubeMLLM
+from tubemllm.inference.segmentation import LIMITS, finish
+
+if TYPE_CHECKING:
+    from tubemllm.benchmark.baselines.learner import BaselineLearner
+
+WAYS = ("raw", "fragments deleted", "reconnected")
+FADE = 2.0  # pixels; a bare mask's stand-in probability falls by 1/e over this distance
+
+Method = Callable[[np.ndarray, str], dict[str, np.ndarray]]  # image and modality to each way
+
+
+def of_model(model: TubeMLLM, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
+    raw, joined = (model.segment(image, None, on, modality=modality).mask for on in (False, True))
+    return _three_ways(raw, joined, _frame(image, modality), modality)
+
+
+def of_baseline(
+    learner: "BaselineLearner", image: np.ndarray, modality: str
+) -> dict[str, np.ndarray]:
+    probability, frame = learner.predict(image, modality)
+    # Under a dual threshold, the method's own mask is not the pixels above one half.
+    drawn = learner.network.binarise(probability)
+    belief = np.where(drawn, np.maximum(probability, 0.51), np.minimum(probability, 0.5))
+    joined = _reconnected(belief, frame, modality)
+    return _three_ways(learner.raw_mask(probability, frame), joined, frame, modality)
+
+
+def of_given(mask: np.ndarray, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
+    """With no probabilities to follow, reconnection closes the shortest gaps."""
+    frame = _frame(image, modality)
+    reduced = frame.reduce_mask(mask)
+    distance = cv2.distanceTransform((~reduced).view(np.uint8), cv2.DIST_L2, 3)
+    belief = np.where(reduced, 1, np.exp(-distance / FADE) / 2)
+    return _three_ways(
+        mask, _reconnected(belief, frame, modality, (mask, reduced)), frame, modality
+    )
+
+
+def _frame(image: np.ndarray, modality: str) -> Frame:
+    return Frame(image, find_field(image), FIELD_WIDTH[modality])
+
+
+def _reconnected(
+    belief: np.ndarray,
+    frame: Frame,
+    modality: str,
+    given: tuple[np.ndarray, np.ndarray] | None = None,
+) -> np.ndarray:
+    return finish(
+        belief,
+        frame,
+        structure="vessels",
+        modality=modality,
+        threshold=0.5,
+        reconnect=True,
+        given=given,
+    ).mask
+
+
+def _three_ways(
+    raw: np.ndarray, joined: np.ndarray, frame: Frame, modality: str
+) -> dict[str, np.ndarray]:
+    """A fragment is small if reconnection would drop it, failing a bridge."""
+    count, pieces = topology.label_components(raw)
+    areas = np.bincount(pieces[raw], minlength=count + 1)
+    is_kept = areas >= LIMITS[modality].smallest_kept * frame.scale**2
+    return dict(zip(WAYS, (raw, is_kept[pieces], joined), strict=True))

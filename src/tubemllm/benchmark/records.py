@@ -1,0 +1,71 @@
+"""A benchmark's folder: one file of per-image scores for each finished row."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from tubemllm.benchmark.scores import Score
+from tubemllm.data.manifest import Row
+from tubemllm.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    title: str
+    fingerprint: str  # of everything that the scores depend on
+    about: dict  # for a trained row, its weights, steps and processor time
+    scores: list[Score]
+
+
+class BenchmarkFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scores, self.runs, self.data = path / "scores", path / "runs", path / "data"
+
+    def mask(self, name: str, row: Row | None) -> Path:
+        """Where a row keeps its mask of an image, or with None of the sample photograph."""
+        image = f"{row.dataset}-{row.image.stem}" if row else "sample"
+        return self.path / "masks" / name / f"{image}.png"
+
+    def records(self) -> dict[str, Record]:
+        return {path.stem: _read(path) for path in sorted(self.scores.glob("*.json"))}
+
+    def save(self, name: str, record: Record) -> None:
+        """A line for each score, so that version control shows what changed."""
+        head = {"format_version": FORMAT_VERSION, **vars(record), "scores": []}
+        lines = [
+            json.dumps([*place, {key: round(float(v), 3) for key, v in values.items()}])
+            for *place, values in record.scores
+        ]
+        text = json.dumps(head).removesuffix("]}") + "\n" + ",\n".join(lines) + "\n]}\n"
+        self.scores.mkdir(parents=True, exist_ok=True)
+        partial = self.scores / f"{name}.partial"
+        partial.write_text(text, "utf-8")
+        partial.replace(partial.with_suffix(".json"))
+
+
+def fingerprint(*parts: object) -> str:
+    """Files count by their content, and never by where they lie."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
+    return digest.hexdigest()[:16]
+
+
+def fingerprint_of_images(rows: list[Row]) -> str:
+    return fingerprint(
+        *(part for r in rows for part in (r.dataset, r.split, r.image, *r.labels.values()))
+    )
+
+
+def _read(path: Path) -> Record:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored.pop("format_version") == FORMAT_VERSION:
+            return Record(**stored | {"scores": [Score(*each) for each in stored["scores"]]})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a row's scores: {error}") from error
+    raise InputError(f"{path} was written by a later release: upgrade tubemllm")

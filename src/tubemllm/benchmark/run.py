@@ -1,0 +1,110 @@
+"""Running the benchmark: every row that is not done yet, then the tables and figures."""
+
+import multiprocessing
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+from tubemllm.benchmark.figures import write_figures
+from tubemllm.benchmark.jobs import (
+    Bench,
+    Job,
+    ModelJob,
+    PredictionsJob,
+    RefinementJob,
+    TrainingJob,
+    UnderstandingJob,
+)
+from tubemllm.benchmark.records import BenchmarkFolder
+from tubemllm.benchmark.rows import trained_rows
+from tubemllm.benchmark.tables import write_tables
+from tubemllm.data.manifest import Row, require_separate_splits
+from tubemllm.errors import InputError
+
+QUICK_IMAGES = {"train": 2, "val": 1, "test": 2}  # of each dataset
+
+
+def make_bench(rows: list[Row], out: Path, size: str, device: str) -> Bench:
+    rows, seen = [row for row in rows if "vessels" in row.labels], Counter[tuple[str, str]]()
+    require_separate_splits(rows)
+    kept = []
+    for row in rows:
+        seen[row.dataset, row.split] += 1
+        if size != "quick" or seen[row.dataset, row.split] <= QUICK_IMAGES[row.split]:
+            kept.append(row)
+    # Another size's rows must never replace those at the usual budget.
+    bench = Bench(kept, BenchmarkFolder(out if size == "budget" else out / size), size, device)
+    if not bench.tested("fundus"):
+        raise InputError("the manifest has no fundus image with vessel labels in its test split")
+    return bench
+
+
+def plan(bench: Bench, model: str | None, predictions: dict[str, list[Path]]) -> dict[str, Job]:
+    """Every row that this data allows, by name."""
+    title = f"TubeMLLM, {Path(model).name if model else 'packaged'}"
+    jobs: list[Job] = [
+        ModelJob(bench, "model", title, model),
+        UnderstandingJob(bench, "understanding", title, model),
+        *(PredictionsJob.from_folders(bench, *given) for given in predictions.items()),
+    ]
+    for name, row in trained_rows(bench.size).items():
+        if bench.tested(row.modality) and any(
+            r.split == "train" for r in bench.taught(row.modality)
+        ):
+            jobs.append(job := TrainingJob(bench, name, row.title, row))
+            if name == "nnunet":
+                jobs.append(RefinementJob(bench, "refined", "nnU-Net, refined", model, job))
+    named = {job.name: job for job in jobs}
+    if len(named) < len(jobs):
+        raise InputError("two names of --predictions differ only in case or punctuation")
+    return named
+
+
+def run(bench: Bench, jobs: dict[str, Job], chosen: Sequence[str] | None, workers: int) -> None:
+    """Someone's masks are always scored. Other rows are, unless `chosen` leaves them out."""
+    if unknown := set(chosen or ()) - set(jobs):
+        raise InputError(f"there is no row {unknown.pop()!r}; choose among {', '.join(jobs)}")
+    done = {name: record.fingerprint for name, record in bench.folder.records().items()}
+    current = {name: job.fingerprint() for name, job in jobs.items()}
+    waiting = {
+        name: job
+        for name, job in jobs.items()
+        if chosen is None or name in chosen or isinstance(job, PredictionsJob)
+        if done.get(name) != current[name]
+    }
+    last = []
+    if isinstance(refined := waiting.pop("refined", None), RefinementJob):
+        last.append(refined)
+        if done.get("nnunet") != current["nnunet"] or not refined.has_masks():
+            waiting["nnunet"] = refined.nnunet
+    for job in waiting.values():
+        if isinstance(job, TrainingJob):
+            from tubemllm.benchmark.trained import build_data  # needs PyTorch
+
+            build_data(job.row, bench.taught(job.row.modality), job.data, bench.size == "quick")
+    for stage in (list(waiting.values()), last):
+        _finish_all(stage, workers)
+
+    records = bench.folder.records()
+    for name in [
+        n
+        for n, record in records.items()
+        if current.get(n, record.fingerprint) != record.fingerprint
+    ]:
+        print(f"{name}: left out, as it was scored with other data or weights", file=sys.stderr)
+        del records[name]
+    write_tables(records, bench.folder.path)
+    write_figures(records, bench)
+
+
+def _finish_all(jobs: Sequence[Job], workers: int) -> None:
+    """A process for each row, whose processor time is then that row's alone."""
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        futures = [pool.submit(job.finish) for job in jobs]
+        try:
+            for future in as_completed(futures):
+                print(f"{future.result()}: done", file=sys.stderr)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,184 @@
+"""The benchmark's tables, from per-image scores alone."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tubemllm.benchmark import paper
+from tubemllm.benchmark.degradations import DEGRADATIONS
+from tubemllm.benchmark.methods import WAYS
+from tubemllm.benchmark.records import FORMAT_VERSION, Record
+from tubemllm.benchmark.rows import ABLATIONS, trained_rows
+from tubemllm.benchmark.scores import by_dataset, interval, pooled
+from tubemllm.topology import COUNTERS, METRICS
+
+HEADINGS = ("Dice", "clDice", "β0 number", "β0 matching", "β1 number", "Correct paths")
+ENDS = (WAYS[0], WAYS[-1])
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.mean:.1f} ({self.low:.1f}–{self.high:.1f})"
+
+
+Cell = Estimate | str | float
+Table = list[dict[str, Cell]]
+
+
+def write_tables(records: dict[str, Record], folder: Path) -> None:
+    tables = make_tables(records)
+    stored = {
+        title: [{k: v._asdict() if isinstance(v, Estimate) else v for k, v in r.items()} for r in t]
+        for title, t in tables.items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    text = json.dumps({"format_version": FORMAT_VERSION, "tables": stored}, indent=1)
+    (folder / "tables.json").write_text(text + "\n", "utf-8")
+    parts = [f"## {title}\n\n{markdown(table)}" for title, table in tables.items()]
+    (folder / "tables.md").write_text("\n".join(parts), "utf-8")
+
+
+def make_tables(records: dict[str, Record]) -> dict[str, Table]:
+    """Tables with no finished row are left out."""
+    datasets = dict.fromkeys(
+        s.dataset for record in records.values() for s in record.scores if s.task == "fundus, raw"
+    )
+    tables = {
+        "Fundus, pooled": _fundus(records),
+        **{f"Fundus: {dataset}": _fundus(records, dataset) for dataset in datasets},
+        "Refinement, X-ray and poor input": _conditions(records),
+        "Understanding": _understanding(records),
+        "Ablations": _ablations(records),
+        "Training": _training(records),
+        "The paper's figures, on its own images": (
+            {"Method": name, **dict(zip(paper.COLUMNS, row, strict=True))}
+            for name, row in paper.FIGURES.items()
+        ),
+    }
+    return {title: rows for title, table in tables.items() if (rows := list(table))}
+
+
+def markdown(table: Table) -> str:
+    columns = list(dict.fromkeys(column for row in table for column in row))
+    lines = [columns, *([_escaped(row.get(column, "")) for column in columns] for row in table)]
+    head, *body = (f"| {' | '.join(cells)} |\n" for cells in lines)
+    return head + "|---" * len(columns) + "|\n" + "".join(body)
+
+
+def compared(records: dict[str, Record]) -> list[str]:
+    """The rows of the first table, in its order."""
+    trained = [name for name in trained_rows() if name not in ABLATIONS]
+    given = [name for name in records if name.startswith("given_")]
+    return [name for name in (*given, *trained, "model") if name in records]
+
+
+def estimate(record: Record, task: str, metric: str, dataset: str = "") -> Estimate | None:
+    found = by_dataset(record.scores, task, metric)
+    return _of([values for name, values in found.items() if dataset in ("", name)])
+
+
+def _of(datasets: list[np.ndarray]) -> Estimate | None:
+    return Estimate(pooled(datasets), *interval(datasets)) if datasets else None
+
+
+def _six(record: Record, task: str, dataset: str = "") -> dict[str, Cell]:
+    found = (estimate(record, task, metric, dataset) for metric in METRICS)
+    return {heading: cell for heading, cell in zip(HEADINGS, found, strict=True) if cell}
+
+
+def _fundus(records: dict[str, Record], dataset: str = "") -> Iterator[dict[str, Cell]]:
+    counts = {
+        name: sum(s.task == "fundus, raw" and dataset in ("", s.dataset) for s in record.scores)
+        for name, record in records.items()
+    }
+    for name in compared(records):
+        # A mean over fewer images cannot be set beside the others unmarked.
+        note = f" ({counts[name]} images only)" if counts[name] < max(counts.values()) else ""
+        for way in WAYS:
+            if cells := _six(records[name], f"fundus, {way}", dataset):
+                yield {"Method": records[name].title + note, "Mask": way, **cells}
+
+
+def _conditions(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
+    given = [name for name in records if name.startswith("given_")]
+    groups = [
+        ("Refinement", "fundus", ("nnunet", "refined")),
+        ("X-ray, zero-shot", "xray", ("nnunet", "nano")),
+        ("X-ray, trained", "xray", ("nnunet_xray", "model")),
+        ("X-ray, given masks", "xray", given),
+        *((name.capitalize(), name, ("nnunet", "nano", "model")) for name in DEGRADATIONS),
+    ]
+    for title, condition, names in groups:
+        for record in _finished(records, names):
+            for way in ENDS:
+                if cells := _six(record, f"{condition}, {way}"):
+                    yield {"Task": title, "Method": record.title, "Mask": way, **cells}
+
+
+def _understanding(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
+    for record in _finished(records, ["understanding"]):
+        for metric, task in (("accuracy", "More {} than the median?"), ("error", "Count {}")):
+            for quantity in COUNTERS:
+                about = f"fundus {quantity}"
+                for subject in ("a given mask", "the image alone"):
+                    tasks = f"{about}: {subject}", f"{about}, unaided: {subject}"
+                    tasks += (f"{about}: always the training median",)
+                    cells = [estimate(record, each, metric) for each in tasks]
+                    yield _answers(f"{task.format(quantity)} ({subject})", metric, cells)
+        yield _answers("Good or poor? (both kinds count alike)", "accuracy", _verdicts(record))
+        tasks = "fundus better mask", "fundus better mask, unaided"
+        choices = [estimate(record, each, "accuracy") for each in tasks]
+        yield _answers("Which mask is better?", "accuracy", [*choices, 50.0])
+
+
+def _verdicts(record: Record) -> list[Cell | None]:
+    """Balanced accuracy, so that any constant answer has 50."""
+    cells: list[Cell | None] = []
+    for mode in ("", ", unaided"):
+        classes: dict[tuple[str, bool], list[float]] = {}
+        for score in record.scores:
+            if score.task.startswith(f"fundus quality{mode}: "):
+                is_good = score.task.endswith(("label", "good masks"))
+                classes.setdefault((score.dataset, is_good), []).append(score.values["accuracy"])
+        cells.append(_of([np.array(values) for values in classes.values()]))
+    return [*cells, 50.0]
+
+
+def _answers(task: str, metric: str, cells: Iterable[Cell | None]) -> dict[str, Cell]:
+    unit = {"accuracy": "accuracy, %", "error": "mean absolute error"}[metric]
+    named = zip(("Measured", "Unaided", "Trivial guess"), cells, strict=True)
+    return {"Task": task, "Score": unit, **{name: cell or "" for name, cell in named}}
+
+
+def _ablations(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
+    for record in _finished(records, ["nano", *ABLATIONS]):
+        understood = estimate(record, "wordings understood", "accuracy")
+        for way in ENDS:
+            row = {"Model": record.title, "Mask": way, **_six(record, f"fundus, {way}")}
+            yield row | {"Wordings understood": (way == ENDS[0] and understood) or ""}
+
+
+def _training(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
+    for record in _finished(records, trained_rows()):
+        yield {
+            "Row": record.title,
+            "Weights, millions": round(record.about["weights"] / 1e6, 2),
+            "Steps": record.about["steps"],
+            "Core-minutes": record.about["core_minutes"],
+        }
+
+
+def _finished(records: dict[str, Record], names: Iterable[str]) -> list[Record]:
+    return [records[name] for name in names if name in records]
+
+
+def _escaped(cell: Cell) -> str:
+    """A row's name is the user's text."""
+    return "".join(f"\\{letter}" if letter in "\\|<>[]*`" else letter for letter in str(cell))

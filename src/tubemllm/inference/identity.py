@@ -1,0 +1,23 @@
+"""A model's fingerprint, so that no result of one model is taken for another's."""
+
+import hashlib
+from pathlib import Path
+
+from tubemllm.config import PACKAGED_MODEL
+
+SAMPLED_BYTES = 1 << 26  # a larger file counts by its size and by this much, spread over it
+SAMPLES = 1024
+
+
+def model_hash(model: str | Path | None) -> str:
+    folder = PACKAGED_MODEL if model is None else Path(model)
+    digest = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".safetensors", ".onnx"):
+            size = path.stat().st_size
+            digest.update(f"{path.name} {size}".encode())
+            with path.open("rb") as file:
+                for start in range(0, size, max(size, SAMPLED_BYTES) // SAMPLES):
+                    file.seek(start)
+                    digest.update(file.read(SAMPLED_BYTES // SAMPLES))
+    return digest.hexdigest()[:16]

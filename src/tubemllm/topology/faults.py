@@ -1,0 +1,39 @@
+"""Where a mask's topology departs from a reference's."""
+
+import cv2
+import numpy as np
+
+from tubemllm.topology.skeleton import NEIGHBOURS, centreline
+
+
+def label_gaps(mask: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stretches of a centreline that `mask` misses, and which have found vessel at two ends."""
+    missed = line & ~mask
+    count, stretches = cv2.connectedComponents(missed.astype(np.uint8))
+    beside = cv2.dilate(stretches.astype(np.float32), NEIGHBOURS)
+    is_end = line & mask & (beside > 0)
+
+    def distinct_at_ends(pieces: np.ndarray) -> np.ndarray:
+        total, labels = cv2.connectedComponents(pieces.astype(np.uint8))
+        pairs = np.unique(beside[is_end].astype(int) * total + labels[is_end])
+        return np.bincount(pairs // total, minlength=count)
+
+    # A centreline that only runs along the edge of a found vessel is no gap.
+    is_clear = missed & (cv2.dilate(mask.astype(np.uint8), NEIGHBOURS) == 0)
+    leaves_vessel = np.bincount(stretches[is_clear], minlength=count) > 0
+    is_gap = (distinct_at_ends(mask) > 1) | ((distinct_at_ends(is_end) > 1) & leaves_vessel)
+    return stretches, is_gap
+
+
+def find_breaks(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The (row, column) of each place where the reference runs on, and the mask is broken."""
+    stretches, is_gap = label_gaps(mask, centreline(reference))
+    points = np.argwhere(is_gap[stretches])
+    owners = stretches[tuple(points.T)]
+    _, first, lengths = np.unique(np.sort(owners), return_index=True, return_counts=True)
+    return points[np.argsort(owners, kind="stable")][first + lengths // 2]
+
+
+def find_false_bridges(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The (row, column) of each place where the mask joins what the reference keeps apart."""
+    return find_breaks(reference, mask)
