@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from tubemllm.atomic import replacing
 from tubemllm.benchmark.scores import Score
 from tubemllm.data.manifest import Row
 from tubemllm.errors import InputError
@@ -41,10 +42,8 @@ class BenchmarkFolder:
             for *place, values in record.scores
         ]
         text = json.dumps(head).removesuffix("]}") + "\n" + ",\n".join(lines) + "\n]}\n"
-        self.scores.mkdir(parents=True, exist_ok=True)
-        partial = self.scores / f"{name}.partial"
-        partial.write_text(text, "utf-8")
-        partial.replace(partial.with_suffix(".json"))
+        with replacing(self.scores / f"{name}.json") as partial:
+            partial.write_text(text, "utf-8")
 
 
 def fingerprint(*parts: object) -> str:

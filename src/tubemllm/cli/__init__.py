@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from tubemllm.cli.arguments import make_parser
 from tubemllm.errors import InputError
 
-TRAINING_PACKAGES = {"torch", "safetensors", "onnx", "onnxscript", "huggingface_hub"}
+EXTRAS = {
+    "train": ("torch", "safetensors", "onnx", "onnxscript", "huggingface_hub"),
+    "benchmark": ("monai", "matplotlib"),
+    "bagel": ("transformers", "diffusers", "peft"),
+    "cluster": ("distributed",),
+    "web": ("fastapi", "uvicorn"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,9 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if error.name not in TRAINING_PACKAGES:
+        extra = next((name for name, needs in EXTRAS.items() if error.name in needs), None)
+        if not extra:
             raise
-        message = f"`{options.command}` needs the train extra: pip install '.[train]' in a clone"
+        message = f"this needs the {extra} extra: pip install '.[{extra}]' in a clone"
     except KeyboardInterrupt:
         return 130
     print(f"tubemllm: {message}", file=sys.stderr)

@@ -21,15 +21,27 @@ def make_parser() -> argparse.ArgumentParser:
         added.set_defaults(module=module)
         return added
 
-    segment = command("segment", "masks", "write a mask and an overlay for each image")
-    segment.add_argument("inputs", nargs="*", type=Path, metavar="FILE_OR_FOLDER")
-    segment.add_argument("--sample", action="store_true", help="segment the sample photograph")
+    segment = command("segment", "cohorts", "write a mask and an overlay for each image")
+    _add_inputs(segment)
     _add_mask_options(segment, 'what to segment, such as "only the arteries" (default: vessels)')
 
-    refine = command("refine", "masks", "mend another tool's vessel masks")
-    refine.add_argument("images", type=Path, metavar="IMAGE", help="a file or a folder")
-    refine.add_argument("masks", type=Path, metavar="MASK", help="a file, or a folder to pair with")
+    refine = command("refine", "cohorts", "mend another tool's vessel masks")
+    refine.add_argument("images", type=Path, metavar="IMAGE", help="a file, a folder or a CSV list")
+    refine.add_argument("masks", nargs="?", type=Path, metavar="MASK", help="a file or a folder")
     _add_mask_options(refine, "an instruction in your own words")
+
+    measure = command("measure", "cohorts", "measure each image's vessel tree")
+    _add_inputs(measure)
+    measure.add_argument("--mask", type=Path, help="measure this file or folder of masks as it is")
+    measure.add_argument("--spacing", help="a pixel's size, such as 6um or 0.2mm")
+    measure.add_argument(
+        "--between",
+        nargs=2,
+        type=_point,
+        metavar="X,Y",
+        help="profile an artery between two pixels",
+    )
+    _add_cohort_options(measure)
 
     ask = command("ask", "ask", "answer a question about an image and up to two masks")
     ask.add_argument("question", metavar="QUESTION")
@@ -38,6 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
     ask.add_argument("--json", action="store_true", help="print text, value and modality as JSON")
     ask.add_argument("--unaided", action="store_true", help="estimate without exact measurements")
     ask.add_argument("--save-mask", type=Path, metavar="PNG", help="keep the mask that it draws")
+    ask.add_argument("--frame", type=_count, help="of a cine, from 1 (default: the best filled)")
     _add_model_options(ask)
 
     score = command("score", "score", "compare masks with reference masks")
@@ -94,12 +107,32 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="*", type=Path, metavar="FILE_OR_FOLDER", help="or a CSV list"
+    )
+    parser.add_argument("--sample", action="store_true", help="add the sample photograph")
+
+
 def _add_mask_options(parser: argparse.ArgumentParser, prompt_help: str) -> None:
-    parser.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
     parser.add_argument("--prompt", metavar="TEXT", help=prompt_help)
     parser.add_argument(
         "--no-reconnect", dest="reconnect", action="store_false", help="keep the model's raw mask"
     )
+    _add_cohort_options(parser)
+
+
+def _add_cohort_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the same folder resumes")
+    parser.add_argument(
+        "--frame", type=_frame, default="best", help='of a cine: from 1, "all" or "best" (default)'
+    )
+    parser.add_argument(
+        "--keep-ungradable", action="store_true", help="keep what is drawn in an ungradable picture"
+    )
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--workers", type=_count, help="processes (default: one for each core)")
+    place.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     _add_model_options(parser)
 
 
@@ -124,3 +157,19 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
     return int(text)
+
+
+def _frame(text: str) -> str:
+    if text.lower() in ("all", "best"):
+        return text.lower()
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'{text!r} is not "all", "best" or a number from 1')
+    return str(int(text))
+
+
+def _point(text: str) -> tuple[float, float]:
+    try:
+        x, y = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a point such as 120,85") from None
+    return x, y

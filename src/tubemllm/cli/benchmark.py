@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import defaultdict
 
 from tubemllm.benchmark import run
-from tubemllm.cohort import usable_cores
+from tubemllm.cohort.workers import usable_cores
 from tubemllm.data.manifest import read_manifest
 
 MOST_JOBS = 4  # by default; each holds its training images, about 3 GB

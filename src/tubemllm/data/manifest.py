@@ -1,8 +1,6 @@
 """The list of labelled images that TubeMData is built from."""
 
-import csv
 import hashlib
-import io
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.files import pair_files
 from tubemllm.language.prompts import SPLITS
 from tubemllm.language.replies import STRUCTURES
+from tubemllm.spreadsheet import read_table
 
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
@@ -32,32 +31,19 @@ class Row:
 
 def read_manifest(path: Path) -> list[Row]:
     """Read a CSV file with a row per image. `docs/data.md` describes its columns."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    except OSError as error:
-        raise InputError(f"cannot read the manifest {path}: {error.strerror}") from error
-    rows, header = [], None
-    # Spreadsheets separate by comma, semicolon or tab, and may put a title above the header.
-    header_line = next((line for line in text.lower().splitlines() if "modality" in line), "")
-    reader = csv.reader(
-        io.StringIO(text), delimiter=max(",;\t|", key=header_line.count), skipinitialspace=True
-    )
-    for line in reader:
-        cells = [cell.strip() for cell in line]
-        names = [cell.lower() for cell in cells]
-        if set(REQUIRED_COLUMNS) <= set(names):
-            header = names
-        elif header and any(cells) and not cells[0].startswith("#"):
-            try:
-                row = _row(header, cells, path.parent)
-            except InputError as error:
-                raise InputError(f"{path}, line {reader.line_num}: {error}") from None
-            if row.modality in MODALITIES:
-                rows.append(row)
+    header, lines = read_table(path, lambda names: set(REQUIRED_COLUMNS) <= set(names))
     if not header:
         raise InputError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}")
+    rows = []
+    for number, cells in lines:
+        if cells[0].startswith("#"):
+            continue
+        try:
+            row = _row([name.lower() for name in header], cells, path.parent)
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+        if row.modality in MODALITIES:
+            rows.append(row)
     if not rows:
         raise InputError(f"{path} lists no fundus or xray image")
     return rows

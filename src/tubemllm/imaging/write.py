@@ -1,10 +1,11 @@
-"""Writing masks and overlays. A file appears whole or not at all."""
+"""Masks and overlays, as files hold them."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from tubemllm.atomic import replacing
 from tubemllm.imaging.resize import resize
 
 LONGEST_OVERLAY = 1280
@@ -18,14 +19,19 @@ BRIDGE_COLOUR = (255, 255, 0)
 OPACITY = 0.6
 
 
-def write_mask(mask: np.ndarray, path: Path) -> None:
+def encode_mask(mask: np.ndarray) -> bytes:
     """An 8-bit PNG of 0 and 255."""
-    _write(path, cv2.imencode(".png", mask.astype(np.uint8) * np.uint8(255))[1])
+    return cv2.imencode(".png", mask.astype(np.uint8) * np.uint8(255))[1].tobytes()
 
 
-def write_overlay(overlay: np.ndarray, path: Path) -> None:
+def encode_overlay(overlay: np.ndarray) -> bytes:
     bgr = cv2.cvtColor(overlay, cv2.COLOR_RGB2BGR)
-    _write(path, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+
+
+def write_mask(mask: np.ndarray, path: Path) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(encode_mask(mask))
 
 
 def draw_overlay(
@@ -43,10 +49,3 @@ def draw_overlay(
         row, column = (path[len(path) // 2] * scale).astype(int).tolist()
         cv2.circle(overlay, (column, row), max(shape) // 100 + 2, BRIDGE_COLOUR, 1, cv2.LINE_AA)
     return overlay
-
-
-def _write(path: Path, content: np.ndarray) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}")
-    partial.write_bytes(content.tobytes())
-    partial.replace(path)

@@ -26,6 +26,12 @@ class Segmentation:
     dropped_area: int  # in pixels: the fragments that reconnection removed
     _frame: Frame = field(repr=False)
     _probability: np.ndarray = field(repr=False)
+    quality: float = 0.0  # from 0 to 1: the Dice to expect of this picture's vessels
+    reason: str = ""  # why the picture is ungradable, if it is
+
+    @property
+    def status(self) -> str:
+        return "ungradable" if self.reason else "ok"
 
     @cached_property
     def probability(self) -> np.ndarray:

@@ -1,0 +1,19 @@
+"""Files that appear whole or not at all."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a hidden file to write, which then takes the place of `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Short, since the name may be as long as names can be; the same each time, so none piles up.
+    partial = path.with_name(f".{zlib.crc32(bytes(Path(path.name))):08x}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
