@@ -6,13 +6,14 @@ import torch
 
 from tubemllm import flow
 from tubemllm.config import PRESETS
-from tubemllm.inference.context import Context, EncodedImage, Piece
+from tubemllm.inference.context import Context, Piece
+from tubemllm.inference.encoded_image import EncodedImage, NanoCanvas
 from tubemllm.inference.sampler import Sampler
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.sequence import Kind, Segment, lay_out
 from tubemllm.model.network import Network
 from tubemllm.training.critical import cleaning_goal, drawing_goal, gap_weights
-from tubemllm.training.objective import flow_loss, token_weights
+from tubemllm.training.flow_matching import flow_loss, token_weights
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_each_expert_has_its_own_weights_and_they_share_attention(engine, image)
 def test_the_instruction_steers_the_mask(engine, image):
     def sample(word):
         context = Context.start(engine).read(image.piece, image.text([[0, word, 1]]))
-        return list(Sampler(context, image).trajectory())[-1].logits
+        return list(Sampler(context, NanoCanvas(image)).trajectory())[-1].logits
 
     assert torch.equal(sample(5), sample(5))
     assert not torch.equal(sample(5), sample(6))

@@ -18,5 +18,11 @@ def velocity_towards(clean: Array, latent: Array, time: Array) -> Array:
     return (latent - clean) / time
 
 
-def euler_step(latent: Array, velocity: Array, time: float, next_time: float) -> Array:
+def euler_step(latent: Array, velocity: Array, time: Array, next_time: float) -> Array:
+    """With a `next_time` of 0, this is equation 5: the clean latent that a velocity leads to."""
     return latent - (time - next_time) * velocity
+
+
+def shifted(time: Array, shift: float) -> Array:
+    """A shift above 1 moves times towards noise, and keeps 0 and 1 in place."""
+    return shift * time / (1 + (shift - 1) * time)

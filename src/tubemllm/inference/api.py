@@ -49,7 +49,7 @@ class TubeMLLM:
         """
         require_usable_prompt(prompt)
         view, given = self._read(image, masks, modality)
-        return Dialogue(view, prompt, given, not unaided).reply(reconnect)
+        return Dialogue(view, self.tokenizer, prompt, given, not unaided).reply(reconnect)
 
     def segment(
         self,
@@ -76,7 +76,7 @@ class TubeMLLM:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
         if prompt is None:
             view, (given,) = self._read(image, (mask,), modality)
-            return view.refine(given, reconnect)
+            return view.refine(view.read_mask(given), reconnect)
         return _mask_of(self(prompt, image, mask, modality=modality, reconnect=reconnect), prompt)
 
     def ask(

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tubemllm.config import CELL, PATCH
 from tubemllm.flow import Array
 from tubemllm.inference.engine import Engine
-from tubemllm.language.replies import PICTURE_MARKERS
 from tubemllm.language.sequence import PADDING, Kind, Layout, Segment, lay_out
-from tubemllm.topology.fragments import loose_fragments
 
 
 class Piece(NamedTuple):
@@ -19,37 +16,17 @@ class Piece(NamedTuple):
     tokens: Array  # [batch, token, width]
 
 
-class EncodedImage:
-    """A batch of normalised images, and the maker of the pieces of their sequence."""
+def text_piece(engine: Engine, texts: Sequence[Sequence[int]]) -> Piece:
+    ids = padded(texts)
+    return Piece(Segment.text(ids), engine.run("text_embedding", ids))
 
-    def __init__(self, engine: Engine, images: np.ndarray) -> None:
-        self.engine = engine
-        self.batch = len(images)
-        self.grid = images.shape[2] // PATCH, images.shape[3] // PATCH
-        self._markers = engine.run("text_embedding", np.tile(PICTURE_MARKERS, (self.batch, 1)))
-        tokens, self.detail = engine.run("vision", images)
-        self.piece = self.picture(Kind.VISION, tokens)
 
-    def picture(self, kind: Kind, patches: Array) -> Piece:
-        tokens = self.engine.concat([self._markers[:, :1], patches, self._markers[:, 1:]], 1)
-        return Piece(Segment.picture(kind, self.grid, self.batch), tokens)
-
-    def text(self, texts: Sequence[Sequence[int]]) -> Piece:
-        ids = padded(texts)
-        return Piece(Segment.text(ids), self.engine.run("text_embedding", ids))
-
-    def empty_latent(self) -> np.ndarray:
-        """Zeros for a latent and its channel of fragments."""
-        channels = self.engine.config.latent_channels + 1
-        return np.zeros((self.batch, channels, *self.detail.shape[2:]), np.float32)
-
-    def encode_mask(self, masks: np.ndarray) -> tuple[Piece, Array]:
-        """Boolean masks, [batch, row, column], as a clean segment and as a marked latent."""
-        latent = self.engine.run("mask_encoder", masks[:, None].astype(np.float32))
-        marked = self.engine.concat([latent, fragment_channel(masks)], 1)
-        time = np.zeros(self.batch, np.float32)
-        tokens, *_ = self.engine.run("patch_encoder", marked, marked, self.detail, time)
-        return self.picture(Kind.CLEAN_LATENT, tokens), marked
+def picture_piece(
+    engine: Engine, kind: Kind, grid: tuple[int, int], patches: Array, markers: Array
+) -> Piece:
+    """`markers` are the embeddings of the start and the end."""
+    tokens = engine.concat([markers[:, :1], patches, markers[:, 1:]], 1)
+    return Piece(Segment.picture(kind, grid, len(tokens)), tokens)
 
 
 @dataclass(frozen=True)
@@ -68,9 +45,11 @@ class Context:
         return cls(engine, (), np.zeros(shape, np.float32))
 
     def lay_out(self, *segments: Segment) -> Layout:
+        """On the engine's device, since the sampler uses one layout many times."""
         config = self.engine.config
         slopes = config.transformer.distance_slopes
-        return lay_out(self.segments, segments, slopes, config.attends_to_image)
+        layout = lay_out(self.segments, segments, slopes, config.attends_to_image)
+        return Layout(*map(self.engine.array, layout))
 
     def read(self, *pieces: Piece, layout: Layout | None = None) -> "Context":
         segments = [piece.segment for piece in pieces]
@@ -79,9 +58,33 @@ class Context:
         hidden, cache = self.engine.run("transformer", tokens, self.cache, *layout)
         return replace(self, segments=(*self.segments, *segments), cache=cache, hidden=hidden)
 
+    def read_ids(self, ids: Sequence[int]) -> "Context":
+        return self.read(text_piece(self.engine, [ids]))
+
+    def at(self, piece: Piece) -> Array:
+        """The output at one of the pieces read last. A picture's is [batch, row, column, width]."""
+        segment, end = piece.segment, self.hidden.shape[1]
+        for later in reversed(self.segments):
+            if later is segment:
+                break
+            end -= len(later)
+        hidden = self.hidden[:, end - len(segment) : end]
+        if segment.kind is Kind.TEXT:
+            return hidden
+        return hidden[:, 1:-1].reshape(len(hidden), *segment.grid, -1)
+
     def logits(self) -> np.ndarray:
         """For the token after the last one read, in a batch of one."""
         return self.engine.numpy(self.engine.run("text_head", self.hidden[:, -1]))[0]
+
+    def likelihood(self, ids: Sequence[int]) -> float:
+        """The log probability that these ids come next."""
+        logits = self.logits()[None]
+        if len(ids) > 1:
+            later = self.engine.run("text_head", self.read_ids(ids[:-1]).hidden[0])
+            logits = np.concatenate([logits, self.engine.numpy(later)])
+        logits = logits.astype(float)
+        return float((logits[range(len(ids)), ids] - np.logaddexp.reduce(logits, 1)).sum())
 
 
 def padded(texts: Sequence[Sequence[int]]) -> np.ndarray:
@@ -89,13 +92,3 @@ def padded(texts: Sequence[Sequence[int]]) -> np.ndarray:
     for row, text in zip(ids, texts, strict=True):
         row[: len(text)] = text
     return ids
-
-
-def fragment_channel(masks: np.ndarray) -> np.ndarray:
-    """Which latent cells hold a loose fragment. Convolutions cannot trace that themselves."""
-    batch, height, width = masks.shape
-    channel = np.zeros((batch, 1, height // CELL, width // CELL), np.float32)
-    for cells, mask in zip(channel[:, 0], masks, strict=True):
-        rows, columns = loose_fragments(mask)
-        cells[rows // CELL, columns // CELL] = 2
-    return channel

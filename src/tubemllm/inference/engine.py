@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -23,13 +23,19 @@ PARTS = (
 )
 
 
-class Engine(Protocol):
-    config: ModelConfig
+Config = TypeVar("Config")
+
+
+class Engine(Protocol[Config]):
+    config: Config  # any model's has `transformer` and `attends_to_image`
 
     def run(self, part: str, *inputs: Array) -> Any:
         """Run one of the network's `PARTS` on NumPy arrays, or on the engine's own."""
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array: ...
+
+    def array(self, values: Array) -> Array:
+        """As the engine's own kind of array."""
 
     def numpy(self, array: Array) -> np.ndarray: ...
 
@@ -52,6 +58,9 @@ class OnnxEngine:
 
     def concat(self, arrays: Sequence[np.ndarray], axis: int) -> np.ndarray:
         return np.concatenate(arrays, axis)
+
+    def array(self, values: np.ndarray) -> np.ndarray:
+        return values
 
     def numpy(self, array: np.ndarray) -> np.ndarray:
         return array

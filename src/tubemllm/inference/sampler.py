@@ -1,51 +1,72 @@
-"""The flow sampler. Training follows the same trajectory, and takes a loss at each step."""
+"""The flow sampler. `nano`'s training follows the same trajectory, with a loss at each step."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tubemllm import flow
 from tubemllm.flow import Array
-from tubemllm.inference.context import Context, EncodedImage, fragment_channel
-from tubemllm.language.sequence import Kind, Segment
+from tubemllm.guidance import Guidance
+from tubemllm.inference.context import Context, Piece
+from tubemllm.language.sequence import Segment
 
 
 class Estimate(NamedTuple):
     clean: Array  # the predicted clean latent
-    logits: Array  # the mask that it decodes to: [batch, 1, row, column]
+    velocity: Array
+    logits: Array = None  # the mask, if decoding is cheap: [batch, 1, row, column]
+
+
+class Canvas(Protocol):
+    """A model's patch embedding for the latent being drawn. `time` has a value for each sample."""
+
+    segment: Segment
+    times: tuple[float, ...]
+
+    def first_latent(self) -> np.ndarray: ...
+
+    def embed(
+        self, latent: Array, time: np.ndarray, previous: Estimate | None
+    ) -> tuple[Piece, Any]:
+        """The noisy segment, and whatever skips the transformer."""
+
+    def predict(self, hidden: Array, skips: Any, latent: Array, time: np.ndarray) -> Estimate:
+        """`hidden` is the transformer's output: [batch, row, column, width]."""
+
+
+class Guide(NamedTuple):
+    guidance: Guidance
+    no_text: Context
+    no_images: Context
 
 
 class Sampler:
-    def __init__(self, context: Context, image: EncodedImage, given: Array = None) -> None:
-        """`given` is the marked latent of the mask under refinement."""
-        self.context, self.image, self.engine = context, image, context.engine
-        self.given = image.empty_latent() if given is None else given
-        self.layout = context.lay_out(Segment.picture(Kind.NOISY_LATENT, image.grid, image.batch))
+    def __init__(self, context: Context, canvas: Canvas, guide: Guide | None = None) -> None:
+        self.canvas, self.engine = canvas, context.engine
+        self.guidance = guide.guidance if guide else None
+        contexts = [context, guide.no_text, guide.no_images] if guide else [context]
+        self._contexts = [(each, each.lay_out(canvas.segment)) for each in contexts]
 
-    def estimate(self, latent: Array, time: np.ndarray, fragments: np.ndarray) -> Estimate:
-        engine, image = self.engine, self.image
-        marked = engine.concat([latent, fragments], 1)
-        tokens, *skips = engine.run("patch_encoder", marked, self.given, image.detail, time)
-        noisy = image.picture(Kind.NOISY_LATENT, tokens)
-        hidden = self.context.read(noisy, layout=self.layout).hidden[:, 1:-1]
-        clean = engine.run("patch_decoder", hidden.reshape(image.batch, *image.grid, -1), *skips)
-        return Estimate(clean, engine.run("mask_decoder", clean))
+    def estimate(
+        self, latent: Array, time: np.ndarray, previous: Estimate | None = None
+    ) -> Estimate:
+        noisy, skips = self.canvas.embed(latent, time, previous)
+        estimates = (
+            self.canvas.predict(context.read(noisy, layout=layout).at(noisy), skips, latent, time)
+            for context, layout in self._contexts
+        )
+        if not (self.guidance and self.guidance.acts_at(time[0])):
+            return next(estimates)
+        velocity = self.guidance.mix(*(self.engine.numpy(each.velocity) for each in estimates))
+        return Estimate(flow.euler_step(latent, velocity, time[0], 0.0), velocity)
 
-    def trajectory(self) -> Iterator[Estimate]:
+    def trajectory(self, latent: np.ndarray | None = None) -> Iterator[Estimate]:
         """Each step's estimate. The last is the sample."""
-        config = self.engine.config
-        empty = self.image.empty_latent()
-        latent, fragments = empty[:, :-1], empty[:, -1:]
-        if config.start_from_noise:
-            latent = np.random.default_rng(0).standard_normal(latent.shape, np.float32)
-        for time, next_time in pairwise((*config.times, 0.0)):
-            estimate = self.estimate(latent, np.full(len(latent), time, np.float32), fragments)
+        latent, estimate = self.canvas.first_latent() if latent is None else latent, None
+        for time, next_time in pairwise((*self.canvas.times, 0.0)):
+            estimate = self.estimate(latent, np.full(len(latent), time, np.float32), estimate)
             yield estimate
-            if next_time:
-                # Passing through NumPy also keeps gradients within their own step.
-                velocity = flow.velocity_towards(self.engine.numpy(estimate.clean), latent, time)
-                latent = flow.euler_step(latent, velocity, time, next_time)
-                if not config.start_from_noise:
-                    fragments = fragment_channel(self.engine.numpy(estimate.logits)[:, 0] > 0)
+            # Passing through NumPy also keeps gradients within their own step.
+            latent = flow.euler_step(latent, self.engine.numpy(estimate.velocity), time, next_time)

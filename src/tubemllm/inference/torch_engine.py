@@ -1,19 +1,19 @@
-"""The engine that training uses: PyTorch, with gradients where the caller wants them."""
+"""The engine for training and for GPUs: PyTorch, with gradients where the caller wants them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from tubemllm.model.network import Network
+Module = TypeVar("Module", bound=nn.Module)
 
 
-class TorchEngine:
-    def __init__(self, network: Network) -> None:
+class TorchEngine(Generic[Module]):
+    def __init__(self, network: Module) -> None:
         self.network = network
-        self.config = network.config
+        self.config: Any = network.config
 
     def run(self, part: str, *inputs: Tensor | np.ndarray) -> Any:
         return getattr(self.network, part)(*map(self.array, inputs))
@@ -22,8 +22,10 @@ class TorchEngine:
         return torch.cat([self.array(array) for array in arrays], axis)
 
     def array(self, values: Tensor | np.ndarray) -> Tensor:
-        tensor = torch.as_tensor(values, device=self.network.text_head.weight.device)
-        if isinstance(values, np.ndarray) and tensor.ndim == 4 and tensor.shape[1] < 16:
+        if isinstance(values, Tensor):
+            return values
+        tensor = torch.as_tensor(values, device=next(self.network.parameters()).device)
+        if tensor.ndim == 4 and tensor.shape[1] < 16:
             return tensor.contiguous(memory_format=torch.channels_last)
         return tensor
 

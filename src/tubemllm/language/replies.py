@@ -56,6 +56,16 @@ def drawing_asked_for(reply: Sequence[str]) -> str | None:
     return next((drawing for drawing in DRAWINGS if draw_token(drawing) in reply), None)
 
 
+def is_only_a_drawing(reply: Sequence[str]) -> bool:
+    """Then the prompt was an instruction for the mask, and no question about it."""
+    named = [token for token in reply if token.startswith("<")]
+    return len(named) == 1 and drawing_asked_for(named) is not None
+
+
+def is_attached(token: str, previous: str) -> bool:
+    return token in ".,:;" or (token.isdecimal() and previous.isdecimal())
+
+
 def read_out(reply: Sequence[str], measure: Callable[[str, str], int]) -> tuple[str, Value]:
     """The reply's sentence and value. `measure(quantity, mask)` gives the exact counts."""
     words, counts = {}, []
@@ -63,7 +73,7 @@ def read_out(reply: Sequence[str], measure: Callable[[str, str], int]) -> tuple[
         if named := _MEASUREMENT.fullmatch(token):
             counts.append(count := measure(named[1], named[2]))
             words[token] = f"{count} {_UNITS[named[1]]}{'' if count == 1 else 's'}"
-    digits = "".join(token for token in reply if token.isdigit())
+    digits = "".join(token for token in reply if token.isdecimal())
     value: Value = counts[0] if len(counts) == 1 else None
     for name, (holds, phrase) in RELATIONS.items():
         if f"<{name}>" in reply and digits and counts:
@@ -79,6 +89,5 @@ def read_out(reply: Sequence[str], measure: Callable[[str, str], int]) -> tuple[
     text = ""
     for previous, token in zip(("", *reply), reply, strict=False):
         if word := words.get(token, "" if token.startswith("<") else token):
-            is_attached = token in ".,:;" or (token.isdigit() and previous.isdigit())
-            text += word if is_attached else f" {word}"
+            text += word if is_attached(token, previous) else f" {word}"
     return text.strip(), value

@@ -36,6 +36,10 @@ class Segment:
     def picture(cls, kind: Kind, grid: tuple[int, int], batch: int = 1) -> "Segment":
         return cls(kind, np.ones((batch, grid[0] * grid[1] + 2), bool), grid)
 
+    def dropped(self) -> "Segment":
+        """What condition dropout leaves: no tokens, though a picture keeps its position."""
+        return Segment(self.kind, self.is_real[:, :0])
+
     def __len__(self) -> int:
         return self.is_real.shape[1]
 

@@ -3,13 +3,15 @@
 Tokens are [batch, token, width]. A cache is [layer, key or value, batch, head, token, size].
 """
 
-from typing import cast
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from tubemllm.config import TransformerConfig
+
+Attention = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # queries, keys, values, bias
 
 
 class RMSNorm(nn.Module):
@@ -58,23 +60,64 @@ class Expert(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, config: TransformerConfig) -> None:
+    """The unit that is sharded, and whose activations are recomputed, at full size."""
+
+    def __init__(self, config: TransformerConfig, attention: Attention) -> None:
         super().__init__()
+        self.config, self.attention = config, attention
         self.understanding = Expert(config)
         self.generation = Expert(config)
+
+    def forward(
+        self,
+        streams: list[Tensor],
+        past: Tensor,
+        rotation: tuple[Tensor, Tensor],
+        bias: Tensor,
+        indices: tuple[Tensor, Tensor],
+        order: Tensor,
+    ) -> tuple[list[Tensor], Tensor]:
+        """Each expert has a stream of its own tokens. Returns those, and this layer's cache."""
+        experts = self.understanding, self.generation
+        heads = [expert.project(part) for expert, part in zip(experts, streams, strict=True)]
+        joint = torch.cat(heads, 1).index_select(1, order).transpose(1, 2)
+        attended, entry = self._attend(joint, past, rotation, bias)
+        return [
+            expert.update(part, attended.index_select(1, index))
+            for expert, part, index in zip(experts, streams, indices, strict=True)
+        ], entry
+
+    def _attend(
+        self, heads: Tensor, past: Tensor, rotation: tuple[Tensor, Tensor], bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        shared = self.config.key_value_heads
+        queries, keys, values = heads.split([self.config.heads, shared, shared], 1)
+        entry = torch.cat([past, torch.stack([_rotate(keys, *rotation), values])], 3)
+        keys, values = entry.unbind()
+        # CUDA's memory-efficient kernel, the one that takes a mask, cannot share heads itself.
+        if (group := self.config.heads // shared) > 1:
+            keys, values = keys.repeat_interleave(group, 1), values.repeat_interleave(group, 1)
+        attended = self.attention(_rotate(queries, *rotation), keys, values, bias)
+        return attended.transpose(1, 2).flatten(2), entry
+
+
+def plain_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """For short sequences and small graphs. Long ones need `scaled_dot_product_attention`."""
+    queries = queries * queries.shape[-1] ** -0.5
+    return (queries @ keys.transpose(2, 3) + bias).softmax(-1) @ values
 
 
 class Transformer(nn.Module):
     frequencies: Tensor
 
-    def __init__(self, config: TransformerConfig) -> None:
+    def __init__(self, config: TransformerConfig, attention: Attention = plain_attention) -> None:
         super().__init__()
-        self.config = config
-        self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
+        self.layers = nn.ModuleList(Layer(config, attention) for _ in range(config.layers))
         self.understanding_norm = RMSNorm(config.width)
         self.generation_norm = RMSNorm(config.width)
         half = config.width // config.heads // 2
-        frequencies = config.rope_theta ** (-torch.arange(half) / half)
+        # No checkpoint holds these, so they are real even in a network built on the meta device.
+        frequencies = config.rope_theta ** (-torch.arange(half, device="cpu") / half)
         self.register_buffer("frequencies", frequencies, persistent=False)
 
     def forward(
@@ -97,30 +140,10 @@ class Transformer(nn.Module):
         streams = [tokens.index_select(1, index).float() for index in indices]
         entries = []
         for layer, past in zip(self.layers, cache.unbind(), strict=True):
-            experts = cast(list[Expert], list(layer.children()))
-            heads = [expert.project(part) for expert, part in zip(experts, streams, strict=True)]
-            joint = torch.cat(heads, 1).index_select(1, order).transpose(1, 2)
-            attended, entry = self._attend(joint, past, rotation, bias)
+            streams, entry = layer(streams, past, rotation, bias, indices, order)
             entries.append(entry)
-            streams = [
-                expert.update(part, attended.index_select(1, index))
-                for expert, part, index in zip(experts, streams, indices, strict=True)
-            ]
         normed = [self.understanding_norm(streams[0]), self.generation_norm(streams[1])]
         return torch.cat(normed, 1).index_select(1, order), torch.stack(entries)
-
-    def _attend(
-        self, heads: Tensor, past: Tensor, rotation: tuple[Tensor, Tensor], bias: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        shared = self.config.key_value_heads
-        queries, keys, values = heads.split([self.config.heads, shared, shared], 1)
-        entry = torch.cat([past, torch.stack([_rotate(keys, *rotation), values])], 3)
-        keys, values = entry.unbind()
-        if (group := self.config.heads // shared) > 1:
-            keys, values = keys.repeat_interleave(group, 1), values.repeat_interleave(group, 1)
-        queries = _rotate(queries, *rotation) * queries.shape[-1] ** -0.5
-        weights = (queries @ keys.transpose(2, 3) + bias).softmax(-1)
-        return (weights @ values).transpose(1, 2).flatten(2), entry
 
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 from tubemllm.config import MODALITIES
 from tubemllm.data.tubemdata import TubeMData
 from tubemllm.errors import InputError
-from tubemllm.inference.context import EncodedImage
+from tubemllm.inference.encoded_image import EncodedImage
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.evidence import evidence_scales
 from tubemllm.language.replies import DRAWINGS, instruction

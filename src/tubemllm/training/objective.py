@@ -1,4 +1,4 @@
-"""The generation loss: the paper's adaptively weighted flow loss, and what `nano` adds to it."""
+"""`nano`'s generation loss: the paper's flow loss, and what is added to it at this size."""
 
 import numpy as np
 import torch
@@ -6,29 +6,19 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from tubemllm import flow
 from tubemllm.config import PATCH
-from tubemllm.inference.context import Context, EncodedImage
+from tubemllm.inference.context import Context
+from tubemllm.inference.encoded_image import EncodedImage, NanoCanvas
 from tubemllm.inference.sampler import Estimate, Sampler
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.tokenizer import Tokenizer
 from tubemllm.training.critical import cleaning_goal, drawing_goal
+from tubemllm.training.flow_matching import add_noise, draw_noise, flow_loss, token_weights
 from tubemllm.training.mask_batches import MaskBatch
 from tubemllm.training.settings import Settings
 
 OCCLUSION_WEIGHT = 0.3  # a false bridge over an occlusion hides a finding
 CRITICAL_SCALE = 160.0  # makes a weight of 1 about 0.01 per fault in a crop of 128 × 128
-
-
-def token_weights(decoded: Tensor, target: Tensor, patch: int, strength: float) -> Tensor:
-    """Equations 6–9, for pixels from 0 to 1: 1 + λ × each token's mean absolute error."""
-    return 1 + strength * functional.avg_pool2d((target - decoded).abs().detach(), patch)
-
-
-def flow_loss(prediction: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Equation 10. The weight is inside the square."""
-    per_cell = functional.interpolate(weights, size=prediction.shape[2:])
-    return (per_cell * (prediction - target)).square().mean()
 
 
 def mask_loss(
@@ -44,7 +34,7 @@ def mask_loss(
         piece, given = image.encode_mask(batch.given)
         pieces.append(piece)
     pieces.append(image.text([tokenizer.reply(tokens) for tokens in batch.instructions]))
-    sampler = Sampler(Context.start(engine, image.batch).read(*pieces), image, given)
+    sampler = Sampler(Context.start(engine, image.batch).read(*pieces), NanoCanvas(image, given))
     if settings.objective == "paper":
         return _paper_loss(sampler, engine, batch, settings, rng)
 
@@ -70,14 +60,11 @@ def _paper_loss(
     """Velocity matching at one random time between the target and noise."""
     target = engine.array(batch.targets)
     clean = engine.run("mask_encoder", target).float()
-    noise = engine.array(rng.standard_normal(clean.shape, np.float32))
-    times = 1 / (1 + np.exp(-rng.standard_normal(len(clean), np.float32)))
-    time = engine.array(times)[:, None, None, None]
-    latent = flow.interpolate(clean, noise, time)
-    estimate = sampler.estimate(latent, times, sampler.image.empty_latent()[:, -1:])
+    noisy = add_noise(clean, *draw_noise(clean.shape, rng))
+    estimate = sampler.estimate(noisy.latent, noisy.time)
     decoded = estimate.logits.float().sigmoid()
     weights = token_weights(decoded, target, PATCH, settings.adaptive_lambda)
-    return flow_loss(flow.velocity_towards(estimate.clean, latent, time), noise - clean, weights)
+    return flow_loss(estimate.velocity, noisy.velocity, weights)
 
 
 def _step_loss(

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.nn import functional
 
 from tubemllm.config import MODALITIES
 from tubemllm.data.candidates import cut_window, random_window
@@ -19,32 +17,20 @@ from tubemllm.data.tasks import Sample
 from tubemllm.data.thumbnails import make_thumbnail
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
-from tubemllm.inference.context import Context, EncodedImage, Piece, padded
+from tubemllm.inference.context import Context, Piece
+from tubemllm.inference.encoded_image import EncodedImage
 from tubemllm.inference.torch_engine import TorchEngine
 from tubemllm.language.answers import ASK_TO_COMPARE
 from tubemllm.language.replies import WHICH_MODALITY, situation
-from tubemllm.language.sequence import PADDING, Segment
+from tubemllm.language.sequence import Segment
 from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.training.transcripts import Transcript, conversation, reply_loss, transcript
 
 GLIMPSE = 192  # the side of the crop that an unaided question is trained on
 PICTURES = 4  # in a batch of unaided questions or of thumbnails
 GLANCE = (1, 2)  # the patches of each picture that an aided conversation gets
 LENGTH_GROUPS = (0, 0.5, 0.85, 1)  # a batch runs in parts of like length, to save padding
 TOKENS_THAT_MATTER = 3  # about this many in a reply are decisions, and the rest follow
-
-
-class Transcript(NamedTuple):
-    ids: list[int]
-    targets: list[int]  # at each place the next id, or PADDING where the model is not speaking
-
-
-def transcript(turns: Sequence[tuple[list[int], bool]]) -> Transcript:
-    """Each turn is its ids, and whether the model says it."""
-    ids, targets = [], []
-    for turn, is_reply in turns:
-        ids += turn
-        targets += [*turn[1:], PADDING] if is_reply else [PADDING] * len(turn)
-    return Transcript(ids, targets)
 
 
 def reply_tokens(samples: Sequence[Sample]) -> list[str]:
@@ -129,12 +115,7 @@ class Conversations:
         return Piece(Segment.picture(piece.segment.kind, GLANCE, count), tokens)
 
     def _transcript(self, sample: Sample) -> Transcript:
-        say = self.tokenizer.reply
-        setting = situation(sample.modality, len(sample.masks), sample.aided, not sample.window)
-        turns = [(say(setting), False), (self.tokenizer.prompt(sample.prompt), False)]
-        if sample.evidence:
-            turns += [(say(ASK_TO_COMPARE), True), (say(sample.evidence), False)]
-        return transcript([*turns, (say(sample.reply), True)])
+        return conversation(sample, self.tokenizer, whole=not sample.window)
 
     def _abridged(self, sample: Sample, rng: Generator) -> Transcript:
         """Most replies are settled by their first words, so the rest is seldom worth reading."""
@@ -147,10 +128,7 @@ class Conversations:
     def _loss(
         self, image: EncodedImage, pieces: list[Piece], transcripts: list[Transcript]
     ) -> Tensor:
-        targets = self.engine.array(padded([each.targets for each in transcripts]))
         text = image.text([each.ids for each in transcripts])
-        hidden = Context.start(self.engine, len(transcripts)).read(*pieces, text).hidden
-        is_said = targets != PADDING
-        logits = self.engine.run("text_head", hidden[:, -targets.shape[1] :][is_said]).float()
-        total = functional.cross_entropy(logits, targets[is_said], reduction="sum")
+        hidden = Context.start(self.engine, len(transcripts)).read(*pieces, text).at(text)
+        total = reply_loss(self.engine, hidden, transcripts, "sum")
         return total / (TOKENS_THAT_MATTER * len(transcripts))
