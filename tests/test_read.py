@@ -221,7 +221,7 @@ def test_unusable_arrays_are_refused(read, source, cause):
         (lambda path: path.mkdir(), "is a folder"),
         (lambda path: path.touch(), "is empty"),
         (lambda path: path.write_text("<html>"), "not an image"),
-        (lambda path: path.write_bytes(bytes(128) + b"DICM"), "DICOM is not read yet"),
+        (lambda path: path.write_bytes(bytes(128) + b"DICM"), "DICOM without an image"),
     ],
 )
 def test_unusable_files_are_refused_by_name(tmp_path, prepare, cause):

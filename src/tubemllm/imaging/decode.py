@@ -1,7 +1,9 @@
 """Image files to upright pixel arrays, at the bit depth that the file holds."""
 
 import warnings
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -10,38 +12,42 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from tubemllm.errors import InputError
 
 MAX_PIXELS = 100_000_000
+BAND = 256  # rows converted at a time, so that a large picture is not held several times over
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
 
 
-def decode_file(path: Path) -> np.ndarray:
-    """Return the file's pixels as H×W, or H×W×C with grey + alpha, RGB or RGBA channels."""
+def open_binary(source: Path | bytes) -> BinaryIO:
+    """Open a file, or the bytes of one."""
     try:
-        with path.open("rb") as file:
-            header = file.read(132)
+        return BytesIO(source) if isinstance(source, bytes) else source.open("rb")
     except FileNotFoundError:
         raise InputError("the file does not exist") from None
     except IsADirectoryError:
         raise InputError("it is a folder, not a file") from None
     except OSError as error:
         raise InputError(str(error.strerror).lower()) from None
-    if not header:
+
+
+def decode_file(file: BinaryIO) -> np.ndarray:
+    """Return the file's pixels as H×W, or H×W×C with grey + alpha, RGB or RGBA channels."""
+    file.seek(0)
+    signature = file.read(4)
+    if not signature:
         raise InputError("the file is empty")
-    is_tiff = header.startswith(_TIFF_SIGNATURES)
-    if header[128:] == b"DICM" or path.suffix.lower() == ".dcm":
-        raise InputError("DICOM is not read yet; export the frame as PNG or TIFF")
+    file.seek(0)
     try:
         # Pillow warns of a decompression bomb from 89 megapixels, which is within our limit.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            return _decode_tiff(path) if is_tiff else _decode_other(path)
+            return _decode_tiff(file) if signature in _TIFF_SIGNATURES else _decode_other(file)
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise InputError(f"it is too large; {_TOO_LARGE}") from None
     except UnidentifiedImageError:
-        raise InputError(f"it is damaged or not an image ({', '.join(_FORMATS)})") from None
+        raise InputError(f"it is damaged or not an image ({', '.join(_FORMATS)}, DICOM)") from None
     except Exception as error:  # The decoders raise a dozen types on damaged data.
         raise InputError(f"the file is truncated or damaged ({error})") from error
 
@@ -54,12 +60,21 @@ def decode_pillow(image: Image.Image) -> np.ndarray:
     except OSError as error:
         raise InputError(f"the file is truncated or damaged ({error})") from error
     if image.mode.startswith(("I", "F")):
-        converted = image
+        mode = image.mode
     elif image.has_transparency_data:
-        converted = image if image.mode == "RGBA" else image.convert("RGBA")
+        mode = "RGBA"
     else:
-        converted = image if image.mode in ("1", "L", "RGB") else image.convert("RGB")
-    return _upright(np.asarray(converted), image.getexif().get(ExifTags.Base.Orientation))
+        mode = image.mode if image.mode in ("1", "L") else "RGB"
+
+    def rows(top: int, count: int) -> np.ndarray:
+        band = image.crop((0, top, image.width, min(top + count, image.height)))
+        return np.asarray(band if band.mode == mode else band.convert(mode))
+
+    first_row = rows(0, 1)
+    pixels = np.empty((image.height, *first_row.shape[1:]), first_row.dtype)
+    for top in range(0, image.height, BAND):
+        pixels[top : top + BAND] = rows(top, BAND)
+    return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
 
 
 def require_within_limit(width: int, height: int) -> None:
@@ -68,8 +83,8 @@ def require_within_limit(width: int, height: int) -> None:
         raise InputError(f"it is too large at {width}×{height} pixels; {_TOO_LARGE}")
 
 
-def _decode_other(path: Path) -> np.ndarray:
-    with Image.open(path, formats=_FORMATS) as image:
+def _decode_other(file: BinaryIO) -> np.ndarray:
+    with Image.open(file, formats=_FORMATS) as image:
         require_within_limit(*image.size)
         # The further frames of a camera's JPEG (MPO) are previews.
         if image.format != "MPO":
@@ -77,7 +92,7 @@ def _decode_other(path: Path) -> np.ndarray:
         if not _has_deep_colour(image):
             return decode_pillow(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-        return _upright(_decode_opencv(path), orientation)
+        return _upright(_decode_opencv(file), orientation)
 
 
 def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
@@ -85,13 +100,13 @@ def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
     if image.format not in ("PNG", "PPM") or image.mode not in ("RGB", "RGBA"):
         return False
     layout = image.tile[0].args
-    return layout[-1] == 65535 if isinstance(layout, tuple) else ";16" in str(layout)
+    return int(layout[-1]) > 255 if isinstance(layout, tuple) else ";16" in str(layout)
 
 
-def _decode_tiff(path: Path) -> np.ndarray:
+def _decode_tiff(file: BinaryIO) -> np.ndarray:
     import tifffile
 
-    with tifffile.TiffFile(path) as tiff:
+    with tifffile.TiffFile(file) as tiff:
         if not tiff.pages:
             raise InputError("the file is truncated or damaged (it holds no page)")
         page = tiff.pages.first
@@ -101,12 +116,12 @@ def _decode_tiff(path: Path) -> np.ndarray:
         kinds = tifffile.PHOTOMETRIC
         is_plain = page.photometric in (kinds.MINISWHITE, kinds.MINISBLACK, kinds.RGB)
         if page.bitspersample not in (16, 32, 64) or not is_plain:
-            with Image.open(path) as image:
+            with Image.open(file) as image:
                 return decode_pillow(image)
         if page.compression == tifffile.COMPRESSION.LZW:  # tifffile has no decoder of its own.
             if page.axes.startswith("S"):  # OpenCV scrambles these without an error.
                 raise InputError("16-bit LZW in separate colour planes is not read; save it as PNG")
-            pixels = _decode_opencv(path)
+            pixels = _decode_opencv(file)
         else:
             pixels = page.asarray()
             if page.axes.startswith("S"):
@@ -115,12 +130,14 @@ def _decode_tiff(path: Path) -> np.ndarray:
         return pixels.max() - pixels if page.photometric == kinds.MINISWHITE else pixels
 
 
-def _decode_opencv(path: Path) -> np.ndarray:
-    # imread cannot open non-ASCII paths on Windows.
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+def _decode_opencv(file: BinaryIO) -> np.ndarray:
+    file.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise InputError("the file is truncated or damaged")
-    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    if pixels.ndim == 3:
+        pixels[..., [0, 2]] = pixels[..., [2, 0]]
+    return pixels
 
 
 def _require_one_frame(count: int) -> None:
