@@ -1,22 +1,83 @@
 """From an image to its biomarkers, through the model's masks."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tubemllm.biomarkers import Measurements
+from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
+from tubemllm.errors import InputError
+from tubemllm.imaging.frame import Frame
+from tubemllm.imaging.read import Source, read_image
+from tubemllm.imaging.spacing import Spacing
 
 if TYPE_CHECKING:
     from tubemllm.inference.api import TubeMLLM
+    from tubemllm.inference.base_view import BaseView
+
+LEAST_IN_FIELD = 0.9  # of a given mask
+LEAST_FIELD_CONTRAST = 4  # grey levels between the field's background and the padding
+SAMPLES_ACROSS = 300
 
 
 def measure(
     model: "TubeMLLM",
-    image: np.ndarray,
+    image: Source,
     *,
-    mask: np.ndarray | None = None,
+    mask: Source | None = None,
     modality: str | None = None,
-    spacing: Any = None,
-    between: Any = None,
+    spacing: Spacing | None = None,
+    between: Sequence[Sequence[float]] | None = None,
 ) -> Measurements:
-    raise NotImplementedError
+    """A given `mask` is measured as it is. The model's own has its widths read from the image.
+
+    `between` is two (x, y) points on a vessel of an angiogram.
+    """
+    pixels = read_image(image)
+    view, given = model._read(pixels, () if mask is None else (mask,), modality)
+    if between is not None and view.modality != "xray":
+        raise InputError("a profile between two points needs an angiogram, or the modality xray")
+    drawn = None if given else view.draw("vessels")
+    vessels = drawn.mask if drawn else given[0]
+    options: dict[str, Any] = {"spacing": spacing}
+    if drawn:
+        options |= {"image": pixels, "bridges": drawn.bridges, "widths_from_image": True}
+    if view.modality == "xray":
+        return measure_xray(vessels, between=between, **options)
+    if vessels.any():
+        options |= fundus_structures(view)
+    if given and not _is_field_of(vessels, options.get("field"), pixels):
+        options["field"] = None
+    return measure_fundus(vessels, **options)
+
+
+def fundus_structures(view: "BaseView") -> dict[str, Any]:
+    """What `measure_fundus` needs of a photograph besides its vessels."""
+    frame = view.frame
+    # Segments take their kind from the probabilities, so these masks need no reconnection.
+    kinds = {name: view.draw(name, reconnect=False)._probability for name in ("arteries", "veins")}
+    return {name: _in_whole_image(belief, frame) for name, belief in kinds.items()} | {
+        "disc": view.draw("disc").mask,
+        "field": frame.paste(frame.field.mask(frame.field.shape)),
+    }
+
+
+def _in_whole_image(picture: np.ndarray, frame: Frame) -> np.ndarray:
+    """Pad something of the frame's size to the whole image, without enlarging it."""
+    sides = zip(frame.field.box, frame.image_shape, strict=True)
+    margins = np.array([(box.start, length - box.stop) for box, length in sides])
+    return np.pad(picture, np.round(margins / frame.scale).astype(int))
+
+
+def _is_field_of(vessels: np.ndarray, field: np.ndarray | None, pixels: np.ndarray) -> bool:
+    """On a drawing, what is found as the field is only the hull of the shapes."""
+    if field is None or field.all():
+        return True
+    grid = (slice(None, None, max(1, max(field.shape) // SAMPLES_ACROSS)),) * 2
+    is_inside, is_vessel, grey = field[grid], vessels[grid], pixels[grid].max(2)
+    background, padding = grey[is_inside & ~is_vessel], grey[~is_inside]
+    if not len(background) or (is_inside & is_vessel).sum() < LEAST_IN_FIELD * is_vessel.sum():
+        return False
+    return (
+        not len(padding) or abs(np.median(background) - np.median(padding)) > LEAST_FIELD_CONTRAST
+    )

@@ -1,0 +1,112 @@
+"""Many short sequences in one array, so that NumPy treats them all at once."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+
+class Runs:
+    """A split of an array's rows into consecutive runs, none of them empty."""
+
+    def __init__(self, counts: Sequence[int] | np.ndarray) -> None:
+        self.counts = np.asarray(counts, int)
+        self.last = np.cumsum(self.counts) - 1
+        self.first = self.last + 1 - self.counts
+        self.middle = (self.first + self.last) // 2
+        self.owner = np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @classmethod
+    def within(cls, is_chosen: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, "Runs"]:
+        """The chosen rows, and their split wherever a row is skipped or the owner changes."""
+        rows = np.flatnonzero(is_chosen)
+        starts = (np.diff(rows, prepend=-2) > 1) | (np.diff(owner[rows], prepend=-1) != 0)
+        return rows, cls(np.diff(np.flatnonzero(starts), append=len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def rows(self, run: int) -> slice:
+        return slice(self.first[run], self.last[run] + 1)
+
+    def places(self) -> np.ndarray:
+        """Each row's index within its run."""
+        return np.arange(len(self.owner)) - self.first[self.owner]
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.owner, values, len(self))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Of each run's finite values; NaN if it has none."""
+        is_known = np.isfinite(values)
+        return ratio(self.sum(np.where(is_known, values, 0)), self.sum(is_known))
+
+    def median(self, values: np.ndarray) -> np.ndarray:
+        """Of each run's finite values; NaN if it has none."""
+        ordered = values[np.lexsort((values, self.owner))]  # NaN sorts last
+        known = np.maximum(self.sum(np.isfinite(values)).astype(int), 1)
+        return (ordered[self.first + (known - 1) // 2] + ordered[self.first + known // 2]) / 2
+
+    def arc(self, points: np.ndarray) -> np.ndarray:
+        """Each point's distance along its run."""
+        travelled = np.cumsum(norm(np.diff(points, axis=0, prepend=points[:1])))
+        return travelled - travelled[self.first][self.owner]
+
+    def slope(self, values: np.ndarray) -> np.ndarray:
+        """The difference between each row's two neighbours, or itself and one at an end."""
+        rows = np.arange(len(values))
+        ahead = np.minimum(rows + 1, self.last[self.owner])
+        return values[ahead] - values[np.maximum(rows - 1, self.first[self.owner])]
+
+    def smooth(self, values: np.ndarray, sigma: float, keep_ends: bool = False) -> np.ndarray:
+        """A Gaussian along each run. `keep_ends` mirrors through the ends, as suits points."""
+        if not len(values):
+            return values
+        margin = int(3 * sigma + 1)
+        padded = Runs(self.counts + 2 * margin)
+        place, last = padded.places() - margin, self.counts[padded.owner] - 1
+        nearest = place.clip(0, last)
+        start = self.first[padded.owner]
+        table = values.reshape(len(values), -1)
+        extended = table[start + (2 * nearest - place).clip(0, last)]
+        if keep_ends:
+            extended = 2 * table[start + nearest] - extended
+        kernel = cv2.getGaussianKernel(2 * margin + 1, sigma)
+        blurred = cv2.sepFilter2D(extended, -1, np.ones(1), kernel)
+        return blurred[place == nearest].reshape(values.shape)
+
+    def smooth_known(self, values: np.ndarray, sigma: float) -> np.ndarray:
+        """As `smooth`, where NaN stays NaN and does not spread."""
+        is_known = np.isfinite(values)
+        total, weight = self.smooth(np.column_stack([np.nan_to_num(values), is_known]), sigma).T
+        return np.where(is_known, ratio(total, weight), np.nan)
+
+    def smooth_curves(self, points: np.ndarray, sigma: float) -> np.ndarray:
+        """Smoothing cuts corners. Adding back the smoothed remainder keeps a bend's length."""
+        once = self.smooth(points, sigma, keep_ends=True)
+        return once + self.smooth(points - once, sigma, keep_ends=True)
+
+
+def resample(paths: Sequence[np.ndarray], step: float) -> tuple[np.ndarray, Runs]:
+    """Rows about `step` apart along paths whose first two columns are (x, y)."""
+    table, given = np.concatenate(paths), Runs([len(path) for path in paths])
+    arc = given.arc(table[:, :2])
+    lengths = arc[given.last]
+    runs = Runs(np.maximum(np.round(lengths / step), 2) + 1)
+    starts = np.cumsum(lengths + 1) - lengths  # one axis for all paths, with gaps between
+    wanted = starts[runs.owner] + runs.places() * (lengths / (runs.counts - 1))[runs.owner]
+    known = starts[given.owner] + arc
+    return np.column_stack([np.interp(wanted, known, column) for column in table.T]), runs
+
+
+def norm(vectors: np.ndarray) -> np.ndarray:
+    return np.hypot(vectors[..., 0], vectors[..., 1])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(norm(vectors), 1e-9)[..., None]
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where `bottom` is not positive."""
+    return top / np.where(bottom > 0, bottom, np.nan)

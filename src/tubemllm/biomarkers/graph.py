@@ -1,0 +1,177 @@
+"""The vessel graph: nodes, and smooth centrelines with a width at every point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from tubemllm.biomarkers.curves import Runs, norm, resample, unit
+from tubemllm.biomarkers.lumen import read_widths
+from tubemllm.biomarkers.sections import distance_to_wall
+from tubemllm.biomarkers.tracing import trace
+
+STEPS_ACROSS = 800  # the field, so that a rescaled image gets the same centrelines
+FINEST_STEP = 0.6  # pixels
+SMOOTHING = 4  # steps
+JUNCTION_REACH = 1.5  # in the junction's radii
+TIP_STEPS = 12  # over which a tip is moved
+
+
+@dataclass(frozen=True, eq=False)
+class VesselGraph:
+    """Segments run between nodes. Their points are (x, y) in pixels, all in one array."""
+
+    step: float  # about the distance from one point to the next
+    ends: np.ndarray  # [segment, 2]: the nodes at each segment's first and last point
+    runs: Runs  # the points of each segment
+    points: np.ndarray
+    radii: np.ndarray  # of the largest circle around each point that fits in the mask
+    widths: np.ndarray  # NaN where none is measured: in a junction, or on a bridge
+    on_bridge: np.ndarray
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        return np.bincount(self.ends.ravel())
+
+    @cached_property
+    def end_rows(self) -> np.ndarray:
+        return np.column_stack([self.runs.first, self.runs.last])
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """Each node's (x, y)."""
+        x, y = self.points[self.end_rows.ravel()].T
+        sums = [np.bincount(self.ends.ravel(), axis) for axis in (x, y)]
+        return np.column_stack(sums) / self.degrees[:, None]
+
+    @cached_property
+    def arc(self) -> np.ndarray:
+        """Each point's distance along its segment."""
+        return self.runs.arc(self.points)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.arc[self.runs.last]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """The length of centreline that each point stands for."""
+        return self.runs.slope(self.arc) / 2
+
+    @cached_property
+    def tangents(self) -> np.ndarray:
+        return unit(self.runs.slope(self.points))
+
+    @cached_property
+    def turns(self) -> np.ndarray:
+        """The angle in radians that the centreline turns through at each point, |κ| ds."""
+        heading = np.unwrap(np.arctan2(self.tangents[:, 1], self.tangents[:, 0]))
+        return np.abs(self.runs.smooth(self.runs.slope(heading) / 2, SMOOTHING))
+
+    @cached_property
+    def junction_radii(self) -> np.ndarray:
+        """[segment, 2]: the radius of the junction at each end, and 0 at a tip."""
+        largest = np.zeros(len(self.degrees))
+        np.maximum.at(largest, self.ends, self.radii[self.end_rows])
+        return (largest * (self.degrees > 2))[self.ends]
+
+    @cached_property
+    def calibres(self) -> np.ndarray:
+        return typical_width(self.widths, self.runs)
+
+    @cached_property
+    def is_clear(self) -> np.ndarray:
+        return self.clear_of_junctions(JUNCTION_REACH)
+
+    def clear_of_junctions(self, reach: float) -> np.ndarray:
+        """Which points lie further than `reach` junction radii from both ends."""
+        before, after = (reach * self.junction_radii)[self.runs.owner].T
+        return (self.arc >= before) & (self.arc <= self.lengths[self.runs.owner] - after)
+
+
+def typical_width(widths: np.ndarray, runs: Runs) -> np.ndarray:
+    """Each run's mean around its median. The median alone would keep a mask's whole pixels."""
+    median = runs.median(widths)[runs.owner]
+    return runs.mean(np.where(abs(widths - median) <= np.maximum(1.1, median / 5), widths, np.nan))
+
+
+def build_graph(
+    mask: np.ndarray,
+    extent: float,
+    modality: str,
+    bridges: Sequence[np.ndarray] = (),
+    grey: np.ndarray | None = None,
+) -> VesselGraph:
+    """`extent` is the field's diameter, and `bridges` are paths of (x, y).
+
+    Widths come from `grey` if it is given, or else from the mask.
+    """
+    step = max(FINEST_STEP, extent / STEPS_ACROSS)
+    tracing = trace(mask, step)
+    if not tracing.paths:
+        none = np.empty(0)
+        return VesselGraph(step, tracing.ends, Runs([]), np.empty((0, 2)), none, none, none > 0)
+    table, runs = resample(tracing.paths, step)
+    skeleton, radii = table[:, :2], table[:, 2]
+    rough = VesselGraph(
+        step,
+        tracing.ends,
+        runs,
+        runs.smooth_curves(skeleton, SMOOTHING),
+        radii,
+        np.full(len(radii), np.nan),
+        _near_bridges(skeleton, radii + 2 * step, bridges),
+    )
+    levels = mask.view(np.uint8) * np.uint8(255)
+    graph = _with_true_tips(_centred(rough, skeleton, levels), levels)
+    widths = np.where(graph.on_bridge, np.nan, graph.widths)
+    if grey is not None:
+        widths = read_widths(grey, graph.points, _normals(graph), widths, runs, modality)
+    return replace(graph, widths=runs.smooth_known(widths, 1.5))
+
+
+def _normals(graph: VesselGraph) -> np.ndarray:
+    return graph.tangents[:, ::-1] * (-1, 1)
+
+
+def _centred(rough: VesselGraph, skeleton: np.ndarray, mask: np.ndarray) -> VesselGraph:
+    """Move each point midway between the mask's walls, whose distance is its width."""
+    normals, reach = _normals(rough), 1.5 * rough.radii + 2
+    left, right = (distance_to_wall(mask, skeleton, side * normals, reach) for side in (-1, 1))
+    # A section much longer than the inscribed circle runs into another vessel, or out of the frame.
+    is_plain = rough.is_clear & (left + right < 2.3 * rough.radii + 2)
+    centres = skeleton + normals * np.where(is_plain, (right - left) / 2, 0)[:, None]
+    graph = replace(rough, points=rough.runs.smooth_curves(centres, SMOOTHING))
+    squareness = (graph.tangents * rough.tangents).sum(1)
+    widths = np.where(is_plain & (squareness > 0.8), (left + right) * squareness, np.nan)
+    return replace(graph, widths=widths)
+
+
+def _with_true_tips(graph: VesselGraph, mask: np.ndarray) -> VesselGraph:
+    """A vessel ends one radius short of its mask's tip. Thinning stops wherever it happens to."""
+    points = graph.points.copy()
+    for side, inward in enumerate((1, -1)):
+        segments = np.flatnonzero(graph.degrees[graph.ends[:, side]] == 1)
+        tips, span = graph.end_rows[segments, side], graph.runs.counts[segments] // 3
+        depth = np.minimum(np.arange(TIP_STEPS)[:, None], span)
+        rows = tips + inward * depth
+        radii = np.fmax.reduce(graph.widths[rows], initial=0) / 2
+        outward = -inward * graph.tangents[tips]
+        excess = distance_to_wall(mask, points[tips], outward, 3 * radii + 3) - radii
+        limit = depth[-1] * graph.step / 2
+        shift = outward * np.where(radii > 0, np.nan_to_num(excess), 0).clip(-limit, limit)[:, None]
+        points[rows] += shift * (1 - depth / depth[-1])[..., None]
+    return replace(graph, points=points)
+
+
+def _near_bridges(
+    points: np.ndarray, reach: np.ndarray, bridges: Sequence[np.ndarray]
+) -> np.ndarray:
+    if not len(bridges):
+        return np.zeros(len(points), bool)
+    from scipy.spatial import KDTree
+
+    drawn, _ = resample(bridges, 1)
+    return KDTree(drawn).query(points, distance_upper_bound=reach.max())[0] < reach

@@ -1,0 +1,70 @@
+"""Checks of what a caller hands over."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tubemllm.biomarkers.sections import LONGEST_SIDE
+from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_image, require_same_size
+from tubemllm.topology.masks import as_mask
+
+Point = Sequence[float]  # (x, y)
+
+
+def vessel_mask(vessels: np.ndarray) -> np.ndarray:
+    vessels = as_mask(vessels)
+    if max(vessels.shape) > LONGEST_SIDE:
+        raise InputError(
+            f"a side of {max(vessels.shape)} pixels is over the {LONGEST_SIDE} allowed"
+        )
+    return vessels
+
+
+def mask_like(vessels: np.ndarray, mask: np.ndarray, name: str) -> np.ndarray:
+    mask = as_mask(mask)
+    require_same_size(mask, vessels.shape, f"The {name}", "the vessel mask")
+    return mask
+
+
+def belief_map(belief: np.ndarray, name: str) -> np.ndarray:
+    """A mask or a probability map, of any resolution."""
+    belief = np.asarray(belief)
+    if belief.dtype.kind != "f" or belief.ndim != 2 or not belief.size:
+        return as_mask(belief)
+    if not 0 <= belief.min() <= belief.max() <= 1:
+        raise InputError(f"the {name} must be a mask, or probabilities from 0 to 1")
+    return belief
+
+
+def width_source(vessels: np.ndarray, image: np.ndarray | None, is_used: bool) -> np.ndarray | None:
+    """The green channel, where vessels have most contrast, if widths are read from the image."""
+    if image is None:
+        if is_used:
+            raise InputError("widths_from_image needs the image")
+        return None
+    image = read_image(image)
+    require_same_size(vessels, image.shape)
+    return np.ascontiguousarray(image[..., 1]) if is_used else None
+
+
+def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """From paths of (row, column) to paths of (x, y)."""
+    paths = [np.asarray(path, float) for path in bridges]
+    if not all(path.shape[1:] == (2,) and len(path) and np.isfinite(path).all() for path in paths):
+        raise InputError("each bridge must be an array of (row, column) points")
+    return [path[:, ::-1] for path in paths]
+
+
+def two_points(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        points = np.asarray(between, float)
+    except (TypeError, ValueError):
+        points = np.empty(0)
+    if points.shape != (2, 2):
+        raise InputError(f"`between` must be two points, each (x, y), not {between!r}")
+    height, width = shape[:2]
+    for x, y in points:
+        if not (0 <= x <= width and 0 <= y <= height):
+            raise InputError(f"the point ({x:g}, {y:g}) is outside the {width}×{height} image")
+    return points

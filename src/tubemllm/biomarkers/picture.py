@@ -1,0 +1,163 @@
+"""The annotated picture of a measured image."""
+
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from tubemllm.biomarkers import canvas as colours
+from tubemllm.biomarkers.canvas import GREY, WHITE, YELLOW, Canvas, Colour
+from tubemllm.biomarkers.columns import ZONES
+from tubemllm.biomarkers.curves import Runs, unit
+from tubemllm.biomarkers.plot import plot_profile
+from tubemllm.biomarkers.stenosis import Profile
+from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_image
+from tubemllm.imaging.resize import resize
+
+if TYPE_CHECKING:
+    from tubemllm.biomarkers.measurements import Measurements
+
+PHOTOGRAPH_SIDE, ANGIOGRAM_SIDE, PLOTS_WIDTH, FOOTER = 1100, 740, 540, 96
+KIND_COLOURS = {"artery": colours.VERMILION, "vein": colours.SKY, None: WHITE}
+BRANCH_COLOURS = (colours.ORANGE, colours.SKY, colours.GREEN, colours.PINK)
+NOTABLE_STENOSIS = 30  # percent; the tightest is marked in any case
+FUNDUS_FIGURES = {
+    "density": ("Density", ".3f"),
+    "calibre": ("Calibre", ".1f"),
+    "tortuosity": ("Tortuosity", ".3f"),
+    "branching_points": ("Branching points", "d"),
+    "crae": ("CRAE", ".1f"),
+    "crve": ("CRVE", ".1f"),
+    "avr": ("AVR", ".2f"),
+}
+XRAY_FIGURES = {
+    "max_stenosis_percent": ("Tightest stenosis, %", ".0f"),
+    "minimal_lumen_diameter": ("Minimal lumen", ".1f"),
+    "reference_diameter": ("Reference diameter", ".1f"),
+    "branches": ("Main branches", "d"),
+    "possible_occlusions": ("Possible occlusions", "d"),
+}
+
+
+def draw_picture(found: "Measurements", image: np.ndarray) -> np.ndarray:
+    image = read_image(image)
+    if image.shape[:2] != found.shape:
+        raise InputError(
+            f"the image is {image.shape[1]}×{image.shape[0]} pixels, "
+            f"but what was measured is {found.shape[1]}×{found.shape[0]}"
+        )
+    return (_fundus if found.modality == "fundus" else _xray)(found, image)
+
+
+class _Sheet(Canvas):
+    """A page with an image at its top left, in grey so that colours stand out."""
+
+    def __init__(self, grey: np.ndarray, side: int, width: int, least_height: int) -> None:
+        self.scale = side / max(grey.shape)
+        shown = resize(grey, tuple(max(1, round(length * self.scale)) for length in grey.shape))
+        self.bottom = max(least_height, shown.shape[0])
+        super().__init__(width, self.bottom + FOOTER)
+        left = (side - shown.shape[1]) // 2
+        self.corner = np.array([left, 0]) + (self.scale - 1) / 2
+        self.pixels[: shown.shape[0], left : left + shown.shape[1]] = shown[..., None]
+
+    def at(self, points: np.ndarray | tuple[float, float]) -> np.ndarray:
+        return np.multiply(points, self.scale) + self.corner
+
+    def ring_bridges(self, found: "Measurements") -> None:
+        graph = found.graph
+        rows, runs = Runs.within(graph.on_bridge, graph.runs.owner)
+        for centre in self.at(graph.points[rows[runs.middle]]):
+            self.circle(centre, 11, YELLOW)
+
+    def footer(self, found: "Measurements", figures: dict, legend: dict[str, Colour]) -> None:
+        self.pixels[self.bottom :] = colours.PAGE
+        pitch = (self.pixels.shape[1] - 40) / len(figures)
+        for index, (name, (title, style)) in enumerate(figures.items()):
+            x, text = 20 + index * pitch, "none"
+            for suffix in ("_px", "_um", "_mm", ""):  # the last that is known wins
+                if (value := found.values.get(name + suffix)) is not None:
+                    text = f"{value:{style}} {suffix[1:]}"
+            self.text((x, self.bottom + 18), title, size=13)
+            self.text((x, self.bottom + 42), text, WHITE, 22)
+        x = 20
+        for name, colour in legend.items():
+            self.circle((x + 5, self.bottom + 77), 4.5, colour, -1)
+            x += self.text((x + 16, self.bottom + 77), name, size=13) + 38
+
+
+def _fundus(found: "Measurements", image: np.ndarray) -> np.ndarray:
+    green = np.ascontiguousarray(image[..., 1])
+    gain = min(3, 150 / max(1, np.percentile(green[::8, ::8], 98)))
+    sheet = _Sheet(cv2.convertScaleAbs(green, alpha=gain), PHOTOGRAPH_SIDE, PHOTOGRAPH_SIDE, 0)
+    if disc := found.disc:
+        centre, radius = sheet.at((disc.x, disc.y)), disc.radius * sheet.scale
+        sheet.circle(centre, radius, colours.GREEN, 2)
+        for ring in {ring for zone in ZONES.values() for ring in zone}:
+            sheet.circle(centre, ring * radius, colours.GREEN)
+        inward = 1 if centre[0] < PHOTOGRAPH_SIDE / 2 else -1
+        for name, (_, outer) in zip("BC", ZONES.values(), strict=True):
+            place = np.add(centre, (inward * (outer * radius - 14), 0))
+            sheet.text(place, name, WHITE, 16, "mm", halo=True)
+    graph = found.graph
+    points = sheet.at(graph.points)
+    for kind, colour in KIND_COLOURS.items():
+        chosen = [row["segment"] for row in found.segments if row["kind"] == kind]
+        sheet.lines([points[graph.runs.rows(index)] for index in chosen], colour, 2 if kind else 1)
+    for centre in sheet.at(graph.nodes[[fork.node for fork in found.junctions.forks]]):
+        sheet.circle(centre, 2.5, WHITE, -1)
+    for nodes in found.junctions.crossings:
+        sheet.circle(sheet.at(graph.nodes[nodes].mean(0)), 5, colours.PINK, 2)
+    sheet.ring_bridges(found)
+    legend = {
+        "Artery": KIND_COLOURS["artery"],
+        "Vein": KIND_COLOURS["vein"],
+        "Branching point, or vessel of no kind": WHITE,
+        "Crossing": colours.PINK,
+        "Bridge": YELLOW,
+        "Disc and zones": colours.GREEN,
+    }
+    sheet.footer(found, FUNDUS_FIGURES, legend)
+    return sheet.finish()
+
+
+def _xray(found: "Measurements", image: np.ndarray) -> np.ndarray:
+    grey = cv2.convertScaleAbs(np.ascontiguousarray(image[..., 1]), alpha=0.85)
+    sheet = _Sheet(grey, ANGIOGRAM_SIDE, ANGIOGRAM_SIDE + PLOTS_WIDTH, ANGIOGRAM_SIDE)
+    graph = found.graph
+    points = sheet.at(graph.points)
+    sheet.lines([points[graph.runs.rows(index)] for index in range(len(graph.runs))], GREY)
+    ranked = sorted(found.profiles, key=lambda p: -(p.stenosis.percent if p.stenosis else -1))
+    for rank, profile in enumerate(ranked):
+        colour = BRANCH_COLOURS[rank] if rank < len(BRANCH_COLOURS) else WHITE
+        _outline(sheet, profile, colour, is_tightest=rank == 0)
+    for occlusion in found.occlusions:
+        sheet.circle(sheet.at((occlusion.x, occlusion.y)), 13, YELLOW, 2)
+
+    left, right = ANGIOGRAM_SIDE + 20, ANGIOGRAM_SIDE + PLOTS_WIDTH - 24
+    height = (ANGIOGRAM_SIDE - 40) / np.clip(len(ranked), 2, len(BRANCH_COLOURS))
+    for rank, (profile, colour) in enumerate(zip(ranked, BRANCH_COLOURS, strict=False)):
+        box = left, 40 + rank * height, right, 36 + (rank + 1) * height
+        plot_profile(sheet, box, profile, colour, found.pixel_mm)
+    units = "mm" if found.pixel_mm else "px"
+    title = f"Diameter along each branch, in {units}. Dashed: the reference"
+    sheet.text((left, 20), title if ranked else found.reasons["max_stenosis_percent"])
+    legend = {"Centreline": GREY, "Stenosis": WHITE, "Possible occlusion, not measured": YELLOW}
+    sheet.footer(found, XRAY_FIGURES, legend)
+    return sheet.finish()
+
+
+def _outline(sheet: _Sheet, profile: Profile, colour: Colour, is_tightest: bool) -> None:
+    """The walls where they were measured, the branch's number, and its stenosis."""
+    normals = unit(Runs([len(profile.points)]).slope(profile.points))[:, ::-1] * (-1, 1)
+    for side in (-0.5, 0.5):
+        sheet.line(sheet.at(profile.points + side * normals * profile.diameters[:, None]), colour)
+    label = sheet.at(profile.points[len(profile.points) * 3 // 4]).clip(12, ANGIOGRAM_SIDE - 12)
+    sheet.text(label, str(profile.branch), colour, 16, "mm", halo=True)
+    if (found := profile.stenosis) and (is_tightest or found.percent >= NOTABLE_STENOSIS):
+        centre = sheet.at((found.x, found.y))
+        radius = found.reference_diameter * sheet.scale / 2 + 9
+        sheet.circle(centre, radius, WHITE, 2)
+        place = np.add(centre, (0, -radius - 12)).clip(20, ANGIOGRAM_SIDE - 20)
+        sheet.text(place, f"{found.percent:.0f}%", WHITE, 17, "mm", halo=True)

@@ -1,0 +1,121 @@
+"""Quantitative angiography: diameter profiles and stenosis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tubemllm.biomarkers import inputs
+from tubemllm.biomarkers.columns import STENOSIS
+from tubemllm.biomarkers.curves import norm
+from tubemllm.biomarkers.graph import VesselGraph, build_graph
+from tubemllm.biomarkers.junctions import Junctions, follow_vessels, read_junctions, rows_along
+from tubemllm.biomarkers.measurements import Measurements, Occlusion, tabulate
+from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
+from tubemllm.biomarkers.routes import route
+from tubemllm.biomarkers.stenosis import Profile, read_profile
+from tubemllm.biomarkers.tree import measure_graph, measure_tree
+from tubemllm.imaging.spacing import Spacing
+
+MAIN_SHARE = 0.4  # of the widest branch's diameter; a thinner vessel is not graded
+THINNEST_GRADED = 4.0  # pixels
+SHORTEST_BRANCH = 4  # diameters
+FORK_REACH = 2.0  # junction radii, within which a fork still widens its parent
+
+
+def measure_xray(
+    vessels: np.ndarray,
+    *,
+    image: np.ndarray | None = None,
+    bridges: Sequence[np.ndarray] = (),
+    spacing: Spacing | None = None,
+    widths_from_image: bool = False,
+    between: Sequence[inputs.Point] | None = None,
+) -> Measurements:
+    """Profile each main branch, or only the vessel `between` two (x, y) points.
+
+    `bridges` are paths of (row, column). No width is measured on one; it is a possible occlusion.
+    """
+    vessels, pixel_mm = inputs.vessel_mask(vessels), pixel_size(spacing)
+    grey, paths = (
+        inputs.width_source(vessels, image, widths_from_image),
+        inputs.bridge_paths(bridges),
+    )
+    points = None if between is None else inputs.two_points(between, vessels.shape)
+    extent = max(vessels.shape)
+    graph = build_graph(vessels, extent, "xray", paths, grey)
+    junctions = read_junctions(graph)
+    readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / vessels.size)
+    readings |= measure_graph(graph, junctions, len(paths))
+
+    is_single = graph.clear_of_junctions(FORK_REACH) & ~np.isin(
+        graph.runs.owner, junctions.overlaps
+    )
+    diameters = np.where(is_single, graph.widths, np.nan)
+    branches, thinnest = [], 0.0
+    ungraded = Missing("no vessel is long and wide enough to have a reference diameter")
+    if not len(graph.runs):
+        ungraded = NO_VESSELS
+    elif points is None:
+        branches, thinnest = _main_branches(graph, junctions, diameters)
+    elif isinstance(way := route(graph, points), Missing):
+        ungraded = way
+    else:
+        branches = [way]
+    profiles = [
+        read_profile(
+            number, graph.points[rows], diameters[rows], graph.on_bridge[rows], graph.step, thinnest
+        )
+        for number, rows in enumerate(branches, 1)
+    ]
+    occlusions = [_occlusion(path) for path in paths]
+    readings |= _tightest(profiles) or all_missing(STENOSIS, ungraded)
+    counts = {"branches": len(profiles), "possible_occlusions": len(occlusions)}
+    readings |= counts if len(graph.runs) else all_missing(list(counts), NO_VESSELS)
+
+    branch_of = np.zeros(len(graph.runs), int)
+    for number, rows in enumerate(branches, 1):
+        branch_of[graph.runs.owner[rows]] = number
+    result = tabulate(
+        "xray", vessels.shape, readings, graph, junctions, pixel_mm, branches=branch_of
+    )
+    return replace(result, profiles=profiles, occlusions=occlusions)
+
+
+def _main_branches(
+    graph: VesselGraph, junctions: Junctions, diameters: np.ndarray
+) -> tuple[list[np.ndarray], float]:
+    """Their points, from the wide end, largest branch first; and the least diameter to grade."""
+    found = []
+    for vessel in follow_vessels(graph, junctions):
+        rows = rows_along(graph, vessel)
+        widths = diameters[rows][np.isfinite(diameters[rows])]
+        calibre = float(np.percentile(widths, 75)) if len(widths) > 2 else np.inf
+        if len(widths) * graph.step >= SHORTEST_BRANCH * calibre:
+            first, second = np.array_split(widths, 2)
+            found.append(
+                (widths.sum(), calibre, rows[:: 1 if first.mean() >= second.mean() else -1])
+            )
+    found.sort(key=lambda branch: -branch[0])
+    thinnest = max([THINNEST_GRADED, *(MAIN_SHARE * calibre for _, calibre, _ in found)])
+    return [rows for _, calibre, rows in found if calibre >= thinnest], thinnest
+
+
+def _occlusion(bridge: np.ndarray) -> Occlusion:
+    x, y = np.median(bridge, axis=0).tolist()
+    return Occlusion(x, y, float(norm(np.diff(bridge, axis=0)).sum()))
+
+
+def _tightest(profiles: list[Profile]) -> Readings:
+    graded = [(profile.stenosis, profile.branch) for profile in profiles if profile.stenosis]
+    if not graded:
+        return {}
+    stenosis, branch = max(graded, key=lambda pair: pair[0].percent)
+    return {
+        "max_stenosis_percent": stenosis.percent,
+        "minimal_lumen_diameter_px": stenosis.minimal_diameter,
+        "reference_diameter_px": stenosis.reference_diameter,
+        "stenosis_x_px": stenosis.x,
+        "stenosis_y_px": stenosis.y,
+        "stenosis_branch": branch,
+    }
