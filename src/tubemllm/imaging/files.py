@@ -1,44 +1,31 @@
 """Finds image files, names their outputs, and pairs them with their masks."""
 
 import os
-import re
-import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from tubemllm.errors import InputError
+from tubemllm.imaging.dicom import SIGNATURE_LENGTH, is_dicom
+from tubemllm.imaging.layouts import Place, field_masks
+from tubemllm.imaging.names import folded, unique_names
+from tubemllm.imaging.pairing import Places, match
 
-# DICOM is listed so that it is reported as unreadable rather than passed over.
 IMAGE_EXTENSIONS = frozenset(
-    {
-        ".bmp",
-        ".dcm",
-        ".gif",
-        ".jpeg",
-        ".jpg",
-        ".pbm",
-        ".pgm",
-        ".png",
-        ".pnm",
-        ".ppm",
-        ".tif",
-        ".tiff",
-        ".webp",
-    }
+    {".bmp", ".gif", ".png", ".tif", ".tiff", ".webp"}
+    | {".jfif", ".jpe", ".jpeg", ".jpg"}
+    | {".pbm", ".pgm", ".pnm", ".ppm"}
+    | {".dcm", ".dicom", ".ima"}
+    | {".avif", ".heic", ".heif", ".jp2"}  # Not read, but reported rather than passed over.
+)
+_CLUTTER = frozenset(
+    {"__macosx", "@eadir", "$recycle.bin", "system volume information"}
+    | {"thumbs.db", "desktop.ini", ".ds_store", "dicomdir", "dicomdir."}
 )
 
-# Only known words are dropped: an unknown one, as in 01_dr and 01_g, tells pictures apart.
-_MASK_WORDS = (
-    r"manual\d?|1stho|2ndho|ah|vk|gt|ground[_ -]?truth|masks?|labels?|seg|segmentation"
-    r"|vessels?|pred|prediction|ref|reference"
-)
-_MASK_SUFFIX = re.compile(rf"(?<=.)[_. -]({_MASK_WORDS})$")
-_ROLE_SUFFIXES = re.compile(rf"(?<=.)([_. -]({_MASK_WORDS}|training|test|image|img))+$")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Found:
     """An input file, and the name for its outputs: a relative POSIX path without extension."""
 
@@ -49,22 +36,26 @@ class Found:
 def find_images(paths: Iterable[str | Path], exclude: Iterable[Path] = ()) -> list[Found]:
     """List the named files, present or not, and the images anywhere below the named folders.
 
-    Hidden files and folders, and the folders in `exclude`, are passed over. A folder that cannot be
-    opened is listed itself, so that reading it reports why. Names keep the path below the named
-    folder. Those that would clash, even by case only, gain that folder's name (`left/a`), their
-    extension (`a_jpg`) or a number (`a_2`).
+    In a folder, an image has a known extension or a DICOM header. Hidden files and folders, and the
+    folders in `exclude`, are passed over, as is clutter such as `Thumbs.db`, even where a shell's
+    `*` has named it. A folder that cannot be opened is listed itself, so that reading it reports
+    why. Names keep the path below the named folder, and never clash.
     """
-    excluded = set(map(_real, exclude))
-    listed: dict[str, tuple[Found, str]] = {}
-    for path in map(Path, paths):
-        if path.is_dir():
+    named, excluded = list(map(Path, paths)), set(map(_real, exclude))
+    real_parent = lru_cache(_real)
+    listed: dict[str, tuple[Path, str, str]] = {}
+    for path in named:
+        if len(named) > 1 and _is_clutter(path.name):
+            continue
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
             root, files = _real(path), _walk(path, "", excluded)
         else:
-            root = _real(path.parent)
-            files = iter([(str(root / path.name), Found(path, path.stem))])
-        for identity, found in files:
-            listed.setdefault(identity, (found, root.name))
-    return _with_unique_names(list(listed.values()))
+            root = real_parent(path.parent)
+            files = iter([(f"{root}{os.sep}{path.name}", path, _stem(path))])
+        for identity, file, name in files:
+            listed.setdefault(identity, (file, root.name, name))
+    names = unique_names([(root, name, _extension(file)) for file, root, name in listed.values()])
+    return [Found(file, name) for (file, *_), name in zip(listed.values(), names, strict=True)]
 
 
 def pair_files(
@@ -73,9 +64,10 @@ def pair_files(
     """Give each image in `left` its partner in `right`, or None; each is a file or a folder.
 
     Two files are a pair whatever their names. Otherwise equal relative names pair first, then
-    names that differ in suffixes such as `_training`, `_manual1`, `_gt`, `.ah` or `_mask`. What
-    remains pairs across nesting, where one of the two lies at the top of its folder. One folder
-    given twice is split into images and masks by those suffixes. Ambiguity is an `InputError`.
+    names that differ in suffixes such as `_training`, `_gt` or `.ah`, then in folders such as
+    `images` and `1st_manual`. What remains pairs across nesting, where one of the two lies at the
+    top of its folder. Of two observers the first is taken, and a mask of the camera's field never.
+    Any other ambiguity is an `InputError`.
     """
     for path in (left, right):
         if not path.exists():
@@ -83,18 +75,19 @@ def pair_files(
     if not right.is_dir():
         if left.is_dir():
             raise InputError(f"{left} is a folder, so {right} must be a folder too.")
-        return [(Found(left, left.stem), right)]
-    images, candidates = _both_sides(left, right, exclude)
-    waiting = {found.path: _place(found.path, left) for found in images}
-    free = {found.path: _place(found.path, right) for found in candidates}
-    partners: dict[Path, Path] = {}
-    for across_nesting in (False, True):
-        for drop_suffixes in (False, True):
-            partners |= _match(waiting, free, across_nesting, drop_suffixes)
-            taken = set(partners.values())
-            waiting = {path: place for path, place in waiting.items() if path not in partners}
-            free = {path: place for path, place in free.items() if path not in taken}
-    return [(found, partners.get(found.path)) for found in images]
+        return [(find_images([left])[0], right)]
+    found, masks = _both_sides(left, right, exclude)
+    if fields := field_masks(masks):
+        masks = {path: place for path, place in masks.items() if path not in fields}
+        if not masks:
+            raise InputError(
+                f"{right} holds only masks of the camera's field, such as {min(fields)}, "
+                "and none of vessels."
+            )
+    images = _places(found, left)
+    in_one_tree = _seen_from(right, images, left), _seen_from(left, masks, right)
+    partners = match(images, masks, in_one_tree)
+    return [(image, partners.get(image.path)) for image in found]
 
 
 def _real(path: Path) -> Path:
@@ -102,112 +95,85 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _folded(name: str) -> str:
-    """Return the name as the file systems of Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+def _extension(path: Path) -> str:
+    """DICOM files are often named by a UID or a number, whose last part is no extension."""
+    return "" if path.suffix[1:].isdigit() else path.suffix
 
 
-def _walk(folder: Path, prefix: str, skipped: set[Path]) -> Iterator[tuple[str, Found]]:
-    """Yield each image below `folder`, with a key that is the same by whichever way it is found."""
+def _stem(path: Path) -> str:
+    return path.name.removesuffix(_extension(path))
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith("._") or name.lower() in _CLUTTER
+
+
+def _has_dicom_header(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return is_dicom(file.read(SIGNATURE_LENGTH))
+    except OSError:
+        return not _extension(path)  # It may well be DICOM, and reading it will report why not.
+
+
+def _walk(folder: Path, prefix: str, skipped: set[Path]) -> Iterator[tuple[str, Path, str]]:
+    """Yield a key that is the same by whichever way an image is found, its path and its name."""
     real = _real(folder)
     if real in skipped:
         return
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        names = sorted(entry.name for entry in os.scandir(folder))
     except OSError:
-        yield str(real), Found(folder, prefix.rstrip("/") or real.name)
+        yield str(real), folder, prefix.rstrip("/") or real.name
         return
-    for entry in entries:
-        if entry.name.startswith("."):
+    for name in names:
+        if name.startswith(".") or _is_clutter(name):
             continue
-        path = folder / entry.name
-        if path.is_dir():
+        path = folder / name
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where entering is forbidden)
             # Skipping the folders above ends the walk at a link that leads back up.
-            yield from _walk(path, f"{prefix}{entry.name}/", skipped | {real})
-        elif path.suffix.lower() in IMAGE_EXTENSIONS:
-            yield str(real / entry.name), Found(path, prefix + path.stem)
+            yield from _walk(path, f"{prefix}{name}/", skipped | {real})
+        elif path.suffix.lower() in IMAGE_EXTENSIONS or (
+            os.path.isfile(path) and _has_dicom_header(path)  # noqa: PTH113
+        ):
+            yield f"{real}{os.sep}{name}", path, prefix + _stem(path)
 
 
-def _with_unique_names(files_and_roots: list[tuple[Found, str]]) -> list[Found]:
-    namesakes = defaultdict(list)
-    for found, root in files_and_roots:
-        namesakes[_folded(found.name)].append((found, root))
-    taken = {key for key, group in namesakes.items() if len(group) == 1}
-    tries: Counter[str] = Counter()
-    renamed = {}
-    for group in namesakes.values():
-        if len(group) == 1:
-            continue
-        roots_differ = len({root for _, root in group}) > 1
-        extensions = defaultdict(set)
-        for found, root in group:
-            extensions[root].add(found.path.suffix.lower())
-        for found, root in group:
-            base = f"{root}/{found.name}" if roots_differ and root else found.name
-            if len(extensions[root]) > 1:
-                base += found.path.suffix.lower().replace(".", "_")
-            name = base
-            while _folded(name) in taken:
-                tries[_folded(base)] += 1
-                name = f"{base}_{tries[_folded(base)] + 1}"
-            taken.add(_folded(name))
-            renamed[found] = Found(found.path, name)
-    return [renamed.get(found, found) for found, _ in files_and_roots]
+def _both_sides(left: Path, right: Path, exclude: Sequence[Path]) -> tuple[list[Found], Places]:
+    """The images and the candidates. Where one side holds the other, either may hold both kinds."""
+    real_left, real_right = _real(left), _real(right)
+    outer = left if real_left in real_right.parents else right
+    if not real_left.is_relative_to(_real(outer)):
+        return find_images([left], [right, *exclude]), _places(find_images([right], [left]), right)
+    found, others = find_images([left], exclude), find_images([right], exclude)
+    on_left = _seen_from(outer, _places(found, left), left)
+    on_right = _seen_from(outer, _places(others, right), right)
+    if outer is left and not any(place.is_image for place in on_right.values()):
+        inner = set(on_right.values())  # a folder of masks, whatever it is called
+        found = [file for file in found if on_left[file.path] not in inner]
+    found = [file for file in found if not on_left[file.path].is_mask] or found
+    images = {on_left[file.path] for file in found}
+    masks = [f for f in others if not (on_right[f.path].is_image or on_right[f.path] in images)]
+    # A folder of one kind, given twice, pairs with itself.
+    return found, _places(masks or (others if real_left == real_right else []), right)
 
 
-def _both_sides(
-    left: Path, right: Path, exclude: Sequence[Path]
-) -> tuple[list[Found], list[Found]]:
-    if _real(left) != _real(right):
-        images, candidates = find_images([left], [right, *exclude]), find_images([right], [left])
-        if left.is_dir():
-            return images, candidates
-        return images, [found for found in candidates if _real(found.path) != _real(left)]
-    files = find_images([left], exclude)
-    masks = {found.path for found in files if _MASK_SUFFIX.search(_folded(found.path.stem))}
-    if len(masks) in (0, len(files)):
-        return files, files
-    return [f for f in files if f.path not in masks], [f for f in files if f.path in masks]
+def _places(files: list[Found], root: Path) -> Places:
+    depth = len(root.parts)
+    return {
+        file.path: Place(
+            tuple(map(folded, file.path.parts[depth:-1])),
+            folded(_stem(file.path)),
+            _extension(file.path),
+        )
+        for file in files
+    }
 
 
-def _place(path: Path, root: Path) -> tuple[str, str]:
-    """Return the folder below `root` ("" at its top) and the stem."""
-    return _folded("/".join(path.parts[len(root.parts) : -1])), _folded(path.stem)
-
-
-def _match(
-    waiting: dict[Path, tuple[str, str]],
-    free: dict[Path, tuple[str, str]],
-    across_nesting: bool,
-    drop_suffixes: bool,
-) -> dict[Path, Path]:
-    def key(stem: str) -> str:
-        return _ROLE_SUFFIXES.sub("", stem) if drop_suffixes else stem
-
-    in_folder, anywhere = defaultdict(list), defaultdict(list)
-    for path, (folder, stem) in free.items():
-        in_folder[folder, key(stem)].append(path)
-        anywhere[key(stem)].append(path)
-    partners: dict[Path, Path] = {}
-    claimants: dict[Path, Path] = {}
-    for path, (folder, stem) in waiting.items():
-        if across_nesting:
-            candidates = in_folder["", key(stem)] if folder else anywhere[key(stem)]
-        else:
-            candidates = in_folder[folder, key(stem)]
-            candidates = [other for other in candidates if other.name == path.name] or candidates
-        if len(candidates) > 1:
-            raise InputError(
-                f"{path} could pair with any of {', '.join(map(str, candidates))}; "
-                "put the ones to use in a folder of their own."
-            )
-        if candidates:
-            partners[path] = candidates[0]
-            rival = claimants.setdefault(candidates[0], path)
-            # a.jpg and a.png are one picture in two formats, and may share a partner.
-            if waiting[rival] != waiting[path]:
-                raise InputError(
-                    f"{candidates[0]} could pair with either {rival} or {path}; "
-                    "put the ones to use in a folder of their own."
-                )
-    return partners
+def _seen_from(other: Path, places: Places, root: Path) -> Places:
+    """The places of files below `root`, from `other` if that holds `root`."""
+    folder, outer = _real(root if root.is_dir() else root.parent), _real(other)
+    if outer not in folder.parents:
+        return places
+    between = tuple(map(folded, folder.relative_to(outer).parts))
+    return {path: replace(place, folders=between + place.folders) for path, place in places.items()}

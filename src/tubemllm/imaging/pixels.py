@@ -50,7 +50,7 @@ def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 def on_black(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     shown = np.empty(colour.shape, colour.dtype)
-    for rows in _bands(colour):
+    for rows in bands(colour):
         band = colour[rows] * (alpha[rows] / np.float32(255))
         shown[rows] = band if colour.dtype.kind == "f" else band.round()
     return shown
@@ -74,7 +74,7 @@ def to_8_bits(pixels: np.ndarray, bits: int | None = None) -> np.ndarray:
         white = 1 if high <= 1 + _OVERSHOOT else 255
         if low < -_OVERSHOOT * min(white, high) or high > (1 + _OVERSHOOT) * white:
             raise InputError(f"its floats run from {low:g} to {high:g}, not from 0 to 1 or to 255")
-        for rows in _bands(pixels):
+        for rows in bands(pixels):
             reduced[rows] = (pixels[rows] * np.float32(255 / white)).clip(0, 255).round()
         return reduced
     if low < 0:
@@ -83,5 +83,5 @@ def to_8_bits(pixels: np.ndarray, bits: int | None = None) -> np.ndarray:
     return np.right_shift(pixels, dropped, out=reduced, casting="unsafe")
 
 
-def _bands(pixels: np.ndarray) -> list[slice]:
+def bands(pixels: np.ndarray) -> list[slice]:
     return [slice(top, top + BAND) for top in range(0, len(pixels), BAND)]
