@@ -28,6 +28,20 @@ def test_the_field_is_found_on_any_padding(photograph, padding):
     assert dice(field_mask(image), np.pad(retina, margins)) > 98
 
 
+@given(st.tuples(*[st.integers(0, 90)] * 4), st.sampled_from([0, 1, 128, 255]))
+def test_margins_only_move_the_field(photograph, margins, padding):
+    image = photograph[::3, ::3]
+    padded = cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT, value=[padding] * 3)
+    assert np.array_equal(
+        field_mask(padded), np.pad(field_mask(image), np.reshape(margins, (2, 2)))
+    )
+
+
+def test_the_plain_ground_of_a_drawing_is_no_margin():
+    image = cv2.line(np.full((200, 200, 3), 180, np.uint8), (60, 40), (150, 170), (60, 60, 60), 4)
+    assert field_mask(image).all()
+
+
 def test_a_black_frame_on_a_white_page_is_peeled_twice(photograph):
     page = np.pad(photograph, ((100, 100), (100, 100), (0, 0)), constant_values=255)
     assert dice(field_mask(page), np.pad(photograph[..., 0] > 40, 100)) > 98
@@ -69,3 +83,13 @@ def test_a_line_along_the_rim_is_cleared_and_one_that_reaches_it_is_not():
     kept = Frame(image, find_field(image), 100).within_field(probability)
     assert kept[:, 50].all()
     assert not kept[:, :40].any()
+
+
+@given(st.integers(1, 500), st.integers(1, 500), st.integers(0, 10_000))
+def test_any_picture_has_a_field_within_it(height, width, seed):
+    rng = np.random.default_rng(seed)
+    blocks = rng.choice(np.uint8([0, 0, 3, 90, 255]), rng.integers(1, 7, 2))
+    image = np.dstack([cv2.resize(blocks, (width, height), interpolation=seed % 2)] * 3)
+    field = find_field(image)
+    assert image[field.box].shape[:2] == field.shape
+    assert field.mask(field.shape).any()

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-THUMBNAIL = 320
+THUMBNAIL = 384
 SMALLEST_SHARE = 0.04  # of the frame; a smaller field is more likely a mistake
+LEAST_RIM = 2  # grey levels; a fainter rim is left where the thumbnail has it
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,51 @@ class Field:
 
 def find_field(image: np.ndarray) -> Field:
     """Peel flat, colourless padding off an RGB image. When in doubt, the whole frame is kept."""
+    rows, columns = _within_margins(image)
+    content = image[rows, columns]
+    outline, corner = _outline(content), np.array([columns.start, rows.start])
+    top, bottom, left, right = _box(content, outline) + np.repeat(corner[::-1], 2)
+    return Field(outline + corner, (slice(int(top), int(bottom)), slice(int(left), int(right))))
+
+
+def _within_margins(image: np.ndarray) -> tuple[slice, slice]:
+    """The frame without its outer rows and columns of one colour.
+
+    This is exact, unlike the thumbnail, so a picture has the same field with any margins added.
+    A shift of a single pixel would change a twentieth of the mask.
+    """
     height, width = image.shape[:2]
-    step = max(1, max(height, width) // THUMBNAIL)
-    small = cv2.medianBlur(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]), 5)
+    top, left, bottom, right = 0, 0, height, width
+    while bottom - top > 1 and right - left > 1:
+        if _is_flat(image[top, left:right]):
+            top += 1
+        elif _is_flat(image[bottom - 1, left:right]):
+            bottom -= 1
+        elif _is_flat(image[top:bottom, left]):
+            left += 1
+        elif _is_flat(image[top:bottom, right - 1]):
+            right -= 1
+        else:
+            break
+    content = image[top:bottom, left:right]
+    short, long = sorted(content.shape[:2])
+    sample = content[:: short // 32 + 1, :: short // 32 + 1, 1]
+    # A drawing on a plain ground has no margins: the ground is part of it.
+    is_drawing = np.bincount(sample.ravel()).max() > sample.size / 2 or long > 4 * short
+    if is_drawing or short * long < SMALLEST_SHARE * height * width:
+        return slice(0, height), slice(0, width)
+    return slice(top, bottom), slice(left, right)
+
+
+def _is_flat(line: np.ndarray) -> bool:
+    return bool((line[::64] == line[0]).all() and (line == line[0]).all())
+
+
+def _outline(image: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
+    # At the same places whatever the picture's size, so that a resized copy has the same field.
+    scale = min(1, THUMBNAIL / max(height, width))
+    small = cv2.medianBlur(image[np.ix_(_spread(height, scale), _spread(width, scale))], 5)
     outline = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
     inside = np.ones(small.shape[:2], np.uint8)
     for _ in range(3):  # padding can come in layers: a white page around a black frame
@@ -48,8 +91,44 @@ def find_field(image: np.ndarray) -> Field:
         outline = cv2.convexHull(corners.reshape(-1, 2))[:, 0] * (
             np.divide((width, height), small.shape[1::-1])
         )
-    (left, top), (right, bottom) = outline.min(0).round(), outline.max(0).round()
-    return Field(outline, (slice(int(top), int(bottom)), slice(int(left), int(right))))
+    return outline
+
+
+def _box(image: np.ndarray, outline: np.ndarray) -> np.ndarray:
+    """Top, bottom, left and right. The thumbnail's are a few pixels off, and differ in a JPEG."""
+    height, width = image.shape[:2]
+    (left, top), (right, bottom) = np.round([outline.min(0), outline.max(0)]).astype(int)
+    reach = 3 * max(height, width, THUMBNAIL) // THUMBNAIL
+    is_whole_frame = cv2.contourArea(outline.astype(np.float32)) >= height * width
+    if is_whole_frame or min(bottom - top, right - left) < 4 * reach:
+        return np.array([top, bottom, left, right])
+    rows, columns = image[:, left:right], image[top:bottom].swapaxes(0, 1)
+    return np.array(
+        [
+            _rim(rows, top, reach),
+            height - _rim(rows[::-1], height - bottom, reach),
+            _rim(columns, left, reach),
+            width - _rim(columns[::-1], width - right, reach),
+        ]
+    )
+
+
+def _rim(lines: np.ndarray, near: int, reach: int) -> int:
+    """The first line where brightness changes steeply. Whole lines average the noise away."""
+    start = max(0, near - reach)
+    grey = lines[start : near + reach].mean(axis=2)
+    steps = np.abs(np.diff(grey.mean(axis=1), prepend=np.median(grey[0])))
+    if start:
+        steps[0] = 0
+    if steps.sum() < LEAST_RIM:
+        return near
+    return start + int((steps >= steps.max() / 2).argmax())
+
+
+def _spread(side: int, scale: float) -> np.ndarray:
+    """Evenly spread positions along a side."""
+    count = max(1, round(side * scale))
+    return ((np.arange(count) + 0.5) * side / count).astype(int)
 
 
 def _peel(small: np.ndarray, inside: np.ndarray) -> np.ndarray | None:
