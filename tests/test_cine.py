@@ -5,7 +5,7 @@ from dicom_files import ENCODERS, dicom
 from pydicom import uid
 
 from tubemllm.data.drawn import SIZE, draw_angiogram
-from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.picture import count_frames, open_picture
 from tubemllm.imaging.read import read_image
 
 FRAMES = 24
@@ -67,6 +67,15 @@ def test_a_garbled_frame_that_still_decodes_is_passed_over():
 
 def test_a_blank_cine_gives_its_first_frame():
     assert open_picture(dicom([np.zeros((40, 40), np.uint8)] * 6)).best_frame() == 1
+
+
+def test_frames_are_counted_without_failing(tmp_path):
+    content = dicom([np.zeros((8, 8), np.uint8)] * 3)
+    (tmp_path / "cine").write_bytes(content)
+    (tmp_path / "cut").write_bytes(content[:200])
+    (tmp_path / "a.png").write_text("no picture")
+    counts = [count_frames(tmp_path / name) for name in ("cine", "cut", "a.png", "gone")]
+    assert counts == [3, 1, 1, 1]
 
 
 def test_the_real_cine_is_taken_when_it_is_filled(shared):

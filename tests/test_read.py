@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from skimage import data
 
@@ -60,6 +62,7 @@ def exif_with(orientation):
 def test_lossless_formats_agree(tmp_path, photo, extension):
     path = saved(tmp_path / f"œil 眼.{extension}", photo, lossless=True)
     assert_same(read_image(str(path)), photo)
+    assert_same(read_image(path.read_bytes()), photo)
 
 
 @pytest.mark.parametrize(("name", "mode"), [("a.jpg", "RGB"), ("a.jpg", "CMYK"), ("a.tif", "CMYK")])
@@ -87,6 +90,7 @@ def test_16_bit_files_lose_nothing(tmp_path, photo, extension, bits):
     options = LZW if extension == "tif" else []
     cv2.imwrite(path, deepened(photo, bits)[..., ::-1], options)
     assert_same(read_image(path), photo)
+    assert_same(read_image(path.read_bytes()), photo)
     cv2.imwrite(path, deepened(photo, bits)[..., 0], options)
     assert_same(read_image(path), as_rgb(photo[..., 0]))
 
@@ -107,6 +111,19 @@ def test_16_bit_files_lose_nothing(tmp_path, photo, extension, bits):
 def test_tiff_layouts_agree(tmp_path, photo, write):
     write(tmp_path / "a.tif", photo)
     assert_same(read_image(tmp_path / "a.tif"), photo)
+
+
+def test_a_ppm_may_state_12_bits(photo):
+    header = f"P6 {photo.shape[1]} {photo.shape[0]} 4095\n".encode()
+    assert_same(read_image(header + deepened(photo, 12).astype(">u2").tobytes()), photo)
+
+
+@given(st.integers(1, 600), st.sampled_from(["L", "P", "RGB", "CMYK", "RGBA"]))
+def test_conversion_in_bands_leaves_no_seam(height, mode):
+    noise = np.random.default_rng(height).integers(0, 256, (height, 3, 4), np.uint8)
+    image = Image.fromarray(noise if mode == "RGBA" else noise[..., :3]).convert(mode)
+    shown = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    assert np.abs(read_image(image) - np.asarray(shown, int)[..., :3]).max() <= 1
 
 
 def test_deep_lzw_planes_are_refused(tmp_path, photo):
@@ -207,6 +224,8 @@ def test_floats_that_overshoot_a_little_are_clipped():
         (np.array([[-2.0, 2.0]]), "-2"),
         (np.broadcast_to(0, (10_001, 10_000)), "100 megapixels"),
         (None, "NoneType"),
+        (b"", "empty"),
+        (b"<html>", "not an image"),
     ],
 )
 def test_unusable_arrays_are_refused(read, source, cause):
@@ -290,7 +309,9 @@ MASK_ENCODINGS = {
 def test_mask_encodings_agree(tmp_path, mask, encoding, extension):
     pixels = MASK_ENCODINGS[encoding](mask)
     assert_same(read_mask(pixels), mask)
-    assert_same(read_mask(saved(tmp_path / f"a.{extension}", pixels)), mask)
+    path = saved(tmp_path / f"a.{extension}", pixels)
+    assert_same(read_mask(path), mask)
+    assert_same(read_mask(path.read_bytes()), mask)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.int64, np.float32])
@@ -348,5 +369,5 @@ def test_a_photograph_is_no_mask(photo):
 
 def test_a_size_mismatch_gives_both_sizes(mask):
     require_same_size(mask, (120, 160, 3))
-    with pytest.raises(InputError, match=r"160×120.*120×160"):
+    with pytest.raises(InputError, match=r"160×120.*120×160.*EXIF"):
         require_same_size(mask, (160, 120, 3))

@@ -136,7 +136,9 @@ def _decode_opencv(file: BinaryIO) -> np.ndarray:
     if pixels is None:
         raise InputError("the file is truncated or damaged")
     if pixels.ndim == 3:
-        pixels[..., [0, 2]] = pixels[..., [2, 0]]
+        cv2.cvtColor(
+            pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA, pixels
+        )
     return pixels
 
 
