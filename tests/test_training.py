@@ -19,7 +19,7 @@ from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
 from tubemllm.training.nano import NanoLearner
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import Settings
+from tubemllm.training.settings import Settings, load_settings
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 TINY = Settings(
@@ -84,7 +84,7 @@ def test_training_from_the_packaged_weights_leaves_the_vae_frozen(tubemdata, tmp
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
 def test_the_committed_configs_load(path):
-    assert Settings.load(path).adaptive_lambda == 10
+    assert load_settings(path).adaptive_lambda == 10
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_the_committed_configs_load(path):
 def test_a_faulty_config_names_the_cause(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
     with pytest.raises(InputError, match=message):
-        Settings.load(tmp_path / "run.toml")
+        load_settings(tmp_path / "run.toml")
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tubemllm.errors import InputError
+from tubemllm.validity import with_tuples
 
 FORMAT_VERSION = 1
 PACKAGED_MODEL = Path(__file__).parent / "packaged"
@@ -50,7 +51,7 @@ class ModelConfig:
     def load(cls, folder: Path) -> "ModelConfig":
         path = folder / "config.json"
         try:
-            stored = json.loads(path.read_bytes(), object_hook=_with_tuples)
+            stored = json.loads(path.read_bytes(), object_hook=with_tuples)
             version = stored.pop("format_version")
             if version == FORMAT_VERSION:
                 return cls(transformer=TransformerConfig(**stored.pop("transformer")), **stored)
@@ -62,10 +63,6 @@ class ModelConfig:
             f"{folder} has model format {version}, and this release reads {FORMAT_VERSION}: "
             "upgrade tubemllm"
         )
-
-
-def _with_tuples(stored: dict) -> dict:
-    return {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
 
 
 PRESETS = {

@@ -2,9 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import fields
-from pathlib import Path
 
-from tubemllm.config import PACKAGED_MODEL
 from tubemllm.data import tubemdata
 from tubemllm.data.manifest import read_manifest, rows_from_folders
 from tubemllm.errors import InputError
@@ -12,7 +10,7 @@ from tubemllm.inference.api import TubeMLLM
 from tubemllm.language.prompts import SPLITS
 from tubemllm.model.export import export as export_graphs
 from tubemllm.training import run
-from tubemllm.training.settings import Settings
+from tubemllm.training.settings import load_settings
 
 
 def data(options: Namespace) -> int:
@@ -24,7 +22,7 @@ def data(options: Namespace) -> int:
         rows = rows_from_folders(options.source, options.masks, options.modality, recipe.seed)
     else:
         raise InputError("a folder of images needs a folder of masks and --modality")
-    model = options.model and TubeMLLM.load(_model_folder(options.model))
+    model = options.model and TubeMLLM.load(options.model)
     summary = tubemdata.build(rows, options.out, recipe, model)
     for table in ("images", "samples"):
         print(f"{table:<22}", *(f"{split:>8}" for split in SPLITS))
@@ -34,15 +32,11 @@ def data(options: Namespace) -> int:
 
 
 def train(options: Namespace) -> int:
-    start_from = options.start_from and _model_folder(options.start_from)
-    run.train(Settings.load(options.config), options.data, options.out, start_from)
+    settings = load_settings(options.config)
+    run.train(settings, options.data, options.out, options.start_from, options.device)
     return 0
 
 
 def export(options: Namespace) -> int:
     export_graphs(options.folder)
     return 0
-
-
-def _model_folder(name: str) -> Path:
-    return PACKAGED_MODEL if name == "packaged" else Path(name)

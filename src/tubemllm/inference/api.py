@@ -4,14 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from tubemllm.config import MODALITIES, PACKAGED_MODEL
+from tubemllm.config import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.read import Source, read_image, read_mask, require_same_size
+from tubemllm.inference.base_view import BaseView
 from tubemllm.inference.dialogue import Dialogue, Reply
-from tubemllm.inference.engine import Engine, OnnxEngine
+from tubemllm.inference.engine import Engine
+from tubemllm.inference.loading import ViewMaker, open_model
 from tubemllm.inference.segmentation import Segmentation
 from tubemllm.inference.view import View
-from tubemllm.language.tokenizer import Tokenizer
+from tubemllm.language.tokenizer import Vocabulary
+from tubemllm.model.locate import locate
 
 LONGEST_PROMPT = 2000  # characters
 SHORTEST_SIDE = 32
@@ -23,16 +26,19 @@ class TubeMLLM:
     `modality` is "fundus" or "xray"; it is detected unless it is given.
     """
 
-    def __init__(self, engine: Engine, tokenizer: Tokenizer) -> None:
-        self.engine, self.tokenizer = engine, tokenizer
-        self._latest: tuple[np.ndarray, str | None, View] | None = None
+    def __init__(self, engine: Engine, tokenizer: Vocabulary, make_view: ViewMaker = View) -> None:
+        self.engine, self.tokenizer, self._make_view = engine, tokenizer, make_view
+        self._latest: tuple[np.ndarray, str | None, BaseView] | None = None
 
     @classmethod
-    def load(cls, folder: str | Path | None = None, *, threads: int = 0) -> "TubeMLLM":
-        """The packaged model, or the one in `folder`. With 0 `threads` it uses every core."""
-        folder = PACKAGED_MODEL if folder is None else Path(folder)
-        engine = OnnxEngine(folder, threads)
-        return cls(engine, Tokenizer.load(folder, engine.config.reply_slots))
+    def load(
+        cls, folder_or_repo_id: str | Path | None = None, *, threads: int = 0, device: str = "cpu"
+    ) -> "TubeMLLM":
+        """The packaged model, the one in a folder, or the one in a Hugging Face repository.
+
+        With 0 `threads` it uses every core. BAGEL, and any model on "cuda", runs on PyTorch.
+        """
+        return cls(*open_model(locate(folder_or_repo_id), threads, device))
 
     def __call__(
         self,
@@ -60,8 +66,8 @@ class TubeMLLM:
         modality: str | None = None,
     ) -> Segmentation:
         """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
-        if prompt is None:
-            return self._read(image, (), modality)[0].draw("vessels", reconnect)
+        if prompt is None or self._is_drawn_unread(prompt):
+            return self._read(image, (), modality)[0].draw("vessels", reconnect, prompt)
         return _mask_of(self(prompt, image, modality=modality, reconnect=reconnect), prompt)
 
     def refine(
@@ -74,9 +80,9 @@ class TubeMLLM:
         modality: str | None = None,
     ) -> Segmentation:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
-        if prompt is None:
+        if prompt is None or self._is_drawn_unread(prompt):
             view, (given,) = self._read(image, (mask,), modality)
-            return view.refine(view.read_mask(given), reconnect)
+            return view.refine(view.read_mask(given), reconnect, prompt)
         return _mask_of(self(prompt, image, mask, modality=modality, reconnect=reconnect), prompt)
 
     def ask(
@@ -90,9 +96,13 @@ class TubeMLLM:
         """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
         return self(question, image, *masks, modality=modality, unaided=unaided)
 
+    def _is_drawn_unread(self, prompt: str) -> bool:
+        require_usable_prompt(prompt)
+        return self.tokenizer.draws_any_prompt
+
     def _read(
         self, image: Source, masks: tuple[Source, ...], modality: str | None
-    ) -> tuple[View, list[np.ndarray]]:
+    ) -> tuple[BaseView, list[np.ndarray]]:
         if modality not in (None, *MODALITIES):
             raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
         if len(masks) > 2:
@@ -105,10 +115,11 @@ class TubeMLLM:
             )
         for mask in given:
             require_same_size(mask, pixels.shape)
-        # Further requests about the same picture skip the encoder.
+        # Further requests about the same picture skip the encoder. Other threads may replace
+        # `_latest` at any time, so it is read once and written whole.
         latest = self._latest
         if not (latest and latest[1] == modality and _same_pixels(latest[0], pixels)):
-            view = View(self.engine, self.tokenizer, pixels, modality)
+            view = self._make_view(self.engine, self.tokenizer, pixels, modality)
             self._latest = latest = pixels.copy(), modality, view
         return latest[2], given
 

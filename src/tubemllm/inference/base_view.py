@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tubemllm.flow import Array
 from tubemllm.imaging.frame import Frame
 from tubemllm.inference.context import Context, Piece
 from tubemllm.inference.segmentation import Segmentation, finish
@@ -20,7 +19,7 @@ class Given(NamedTuple):
     mask: np.ndarray
     reduced: np.ndarray  # to the frame's size
     piece: Piece
-    latent: Array = None
+    encoded: Any  # what else the model needs to refine it
 
 
 class BaseView(ABC):
@@ -40,9 +39,8 @@ class BaseView(ABC):
         kept = self._finished.get(request)
         if kept is None:
             kept = self._draw(*request)
-            self._finished = dict(
-                [*list(self._finished.items())[1 - KEPT_MASKS :], (request, kept)]
-            )
+            recent = list(self._finished.items())[1 - KEPT_MASKS :]
+            self._finished = dict([*recent, (request, kept)])
         # The caller may edit what it gets.
         return replace(kept, mask=kept.mask.copy(), bridges=[path.copy() for path in kept.bridges])
 

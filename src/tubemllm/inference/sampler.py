@@ -60,7 +60,8 @@ class Sampler:
         if not (self.guidance and self.guidance.acts_at(time[0])):
             return next(estimates)
         velocity = self.guidance.mix(*(self.engine.numpy(each.velocity) for each in estimates))
-        return Estimate(flow.euler_step(latent, velocity, time[0], 0.0), velocity)
+        clean = flow.euler_step(latent, velocity, time[0], 0.0)
+        return Estimate(self.engine.array(clean), self.engine.array(velocity))
 
     def trajectory(self, latent: np.ndarray | None = None) -> Iterator[Estimate]:
         """Each step's estimate. The last is the sample."""

@@ -1,4 +1,4 @@
-"""The replies that the model is taught to give. Inference never looks here."""
+"""The replies that the model is taught to give. Inference never takes a reply from here."""
 
 import re
 

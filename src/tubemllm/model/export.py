@@ -10,14 +10,24 @@ from torch import Tensor
 from torch.export import Dim
 
 from tubemllm.config import CELL, PATCH, ModelConfig
+from tubemllm.errors import InputError
 from tubemllm.inference.engine import PARTS
 from tubemllm.language.sequence import Kind, Segment, lay_out
-from tubemllm.model.network import Network
+from tubemllm.model.bagel.config import is_bagel
+from tubemllm.model.network import WEIGHTS, Network
 from tubemllm.model.quantise import quantise_vision
 from tubemllm.model.vision import INPUT_CHANNELS
 
 
+def is_exported(folder: Path) -> bool:
+    """Whether every graph was written after the weights."""
+    graphs, saved = [folder / f"{part}.onnx" for part in PARTS], (folder / WEIGHTS).stat().st_mtime
+    return all(graph.exists() and graph.stat().st_mtime >= saved for graph in graphs)
+
+
 def export(folder: Path) -> None:
+    if is_bagel(folder):
+        raise InputError(f"{folder} is a BAGEL model, which runs on PyTorch and needs no export")
     network = Network.load(folder)
     examples = _examples(network.config)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -33,7 +43,8 @@ def export(folder: Path) -> None:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()
         program.save(folder / f"{part}.onnx", external_data=False)
-    quantise_vision(folder / "vision.onnx")
+        if part == "vision":
+            quantise_vision(folder / "vision.onnx")
 
 
 def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ...]]]]:

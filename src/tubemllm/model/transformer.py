@@ -141,7 +141,7 @@ class Transformer(nn.Module):
         entries = []
         for layer, past in zip(self.layers, cache.unbind(), strict=True):
             streams, entry = layer(streams, past, rotation, bias, indices, order)
-            entries.append(entry)
+            entries.append(entry.to(self.understanding_norm.weight.dtype))
         normed = [self.understanding_norm(streams[0]), self.generation_norm(streams[1])]
         return torch.cat(normed, 1).index_select(1, order), torch.stack(entries)
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from tubemllm.model.layers import mixed_precision
 from tubemllm.training import processes
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import Settings
+from tubemllm.training.settings import RunSettings
 
 BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 
@@ -23,6 +23,8 @@ class Learner(Protocol):
     """A network with its lessons and its optimiser. `progress` runs from 0 to 1."""
 
     device: torch.device
+    # Each process may hold only a part of the weights, so all of them validate and save.
+    is_sharded: bool
 
     def begin(self) -> None:
         """Whatever a new run needs and a resumed one does not."""
@@ -30,7 +32,10 @@ class Learner(Protocol):
     def losses(
         self, step: int, progress: float, common: Generator, rng: Generator
     ) -> dict[str, Tensor]:
-        """`common` gives the same numbers in all processes, and `rng` different ones."""
+        """`common` gives the same numbers in all processes, and `rng` different ones.
+
+        If the batch does not fit at once, back-propagate it in parts and return plain values.
+        """
 
     def update(self, step: int, progress: float) -> None:
         """Apply the gradients, and clear them."""
@@ -46,12 +51,14 @@ class Learner(Protocol):
 
 
 class Trainer:
-    def __init__(self, settings: Settings, learner: Learner, folder: RunFolder) -> None:
+    def __init__(self, settings: RunSettings, learner: Learner, folder: RunFolder) -> None:
         self.settings, self.learner, self.folder = settings, learner, folder
         self.log: list[dict] = []
         self._began = time.monotonic(), time.process_time()
         if checkpoint := folder.load_checkpoint():
             self.log = checkpoint.pop("log")
+            if learner.is_sharded:
+                checkpoint = folder.load_shards(self.log[-1]["step"], learner.state_dict())
             learner.load_state_dict(checkpoint)
         else:
             learner.begin()
@@ -68,7 +75,8 @@ class Trainer:
             torch.manual_seed(int(rng.integers(1 << 31)))
             with mixed_precision(learner.device):
                 losses = learner.losses(step, progress, common, rng)
-            torch.stack(list(losses.values())).sum().backward()
+            if (total := torch.stack(list(losses.values())).sum()).requires_grad:
+                total.backward()
             learner.update(step, progress)
             for name, loss in losses.items():
                 recent[name].append(loss.item())
@@ -106,17 +114,20 @@ class Trainer:
         means = {name: round(float(np.mean(values)), 4) for name, values in losses.items()}
         entry: dict = {"step": step, **self._spent(), "loss": means}
         self.log.append(entry)
-        state = self.learner.state_dict()
-        if rank == 0:
-            tqdm.write(f"step {step}, {entry['seconds']:.0f} s: {_listed(means)}")
+        learner, state = self.learner, self.learner.state_dict()
+        if rank == 0 or learner.is_sharded:
             if validates:
-                with mixed_precision(self.learner.device), torch.no_grad():
-                    entry["validation"] = self.learner.validate()
-                for dataset, scores in entry["validation"].items():
-                    tqdm.write(f"  val {dataset}: {_listed(scores)}")
-            self.learner.save_model(self.folder)
-            self.folder.save_checkpoint(state | {"log": self.log})
+                with mixed_precision(learner.device), torch.no_grad():
+                    entry["validation"] = learner.validate()
+            learner.save_model(self.folder)
+        if learner.is_sharded:
+            self.folder.save_shards(step, state)
+        if rank == 0:
+            self.folder.save_checkpoint(({} if learner.is_sharded else state) | {"log": self.log})
             self.folder.write_log(self.log)
+            tqdm.write(f"step {step}, {entry['seconds']:.0f} s: {_listed(means)}")
+            for dataset, scores in entry.get("validation", {}).items():
+                tqdm.write(f"  val {dataset}: {_listed(scores)}")
         processes.wait_for_all()
         self._began = time.monotonic(), time.process_time()
 

@@ -70,12 +70,12 @@ class MaskBatches:
         )
 
     def source(self, shares: dict[str, float], rng: Generator) -> Source:
-        sources = self.datasets[_weighted_choice(shares, rng)]
+        sources = self.datasets[weighted_choice(shares, rng)]
         return sources[rng.integers(len(sources))]
 
     def _generation(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
         source = self.source(self.shares, rng)
-        structure = _weighted_choice({name: STRUCTURE_ODDS[name] for name in source.coverage}, rng)
+        structure = weighted_choice({name: STRUCTURE_ODDS[name] for name in source.coverage}, rng)
         crop = make_crop(source, structure, size, self.field_width[source.modality], rng)
         is_named = source.dataset in self.settings.coarse_datasets or rng.random() < 0.5
         style = source.dataset if is_named and structure == "vessels" else None
@@ -109,6 +109,6 @@ def _redrawn(label: np.ndarray, line: np.ndarray, rng: Generator) -> tuple[np.nd
     return moved[..., 0].copy(), moved[..., 1].copy()
 
 
-def _weighted_choice(shares: dict, rng: Generator) -> str:
+def weighted_choice(shares: dict, rng: Generator) -> str:
     odds = np.array(list(shares.values()), float)
     return list(shares)[rng.choice(len(odds), p=odds / odds.sum())]

@@ -23,6 +23,8 @@ FIXED_NORM_SHARE = 0.2  # for this last part of a run, batch norm works as it wi
 
 
 class NanoLearner:
+    is_sharded = False
+
     def __init__(
         self, settings: Settings, data: TubeMData, start_from: Path | None, device: torch.device
     ) -> None:

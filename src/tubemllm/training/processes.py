@@ -38,6 +38,10 @@ def count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
 def wait_for_all() -> None:
     if count() > 1:
         distributed.barrier()
@@ -58,10 +62,15 @@ def total(number: float) -> float:
     return share.item() * count()
 
 
-def average_gradients(parameters: list[nn.Parameter]) -> None:
+def fill_gradients(parameters: list[nn.Parameter]) -> list[Tensor]:
+    """A weight that a step did not use gets a gradient of zero."""
     gradients = []
     for weight in parameters:
         if weight.grad is None:
             weight.grad = torch.zeros_like(weight)
         gradients.append(weight.grad)
-    average(gradients)
+    return gradients
+
+
+def average_gradients(parameters: list[nn.Parameter]) -> None:
+    average(fill_gradients(parameters))

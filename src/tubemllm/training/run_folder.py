@@ -1,13 +1,16 @@
 """A run folder: its settings, its last checkpoint, its log, and the model so far."""
 
 import json
+import shutil
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
+from tubemllm.atomic import replacing
 from tubemllm.errors import InputError
-from tubemllm.training.settings import Settings
+from tubemllm.training.settings import RunSettings, settings_from
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -17,9 +20,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model, self.data = path / "model", path / "data"
-        self._checkpoint = path / "checkpoint.pt"
+        self._checkpoint, self._shards = path / "checkpoint.pt", path / "shards"
 
-    def claim(self, settings: Settings, data: Path, start_from: Path | None) -> None:
+    def claim(self, settings: RunSettings, data: Path, start_from: Path | None) -> None:
         """Start a run here, or make sure that the one that is here is this same run."""
         record = {
             "format_version": FORMAT_VERSION,
@@ -31,7 +34,7 @@ class RunFolder:
             stored = json.loads((self.path / RECORD).read_bytes())
             if stored["format_version"] != FORMAT_VERSION:
                 raise InputError(f"{self.path} was written by a later release: upgrade tubemllm")
-            stored["settings"] = asdict(Settings(**stored["settings"]))  # fills in newer ones
+            stored["settings"] = asdict(settings_from(stored["settings"]))  # fills in newer ones
             if stored != json.loads(json.dumps(record)) and self._checkpoint.exists():
                 raise InputError(
                     f"{self.path} holds a run with other settings or data: choose a new folder"
@@ -46,9 +49,30 @@ class RunFolder:
         return torch.load(self._checkpoint, "cpu") if self._checkpoint.exists() else None
 
     def save_checkpoint(self, state: dict) -> None:
-        partial = self._checkpoint.with_suffix(".partial")
-        torch.save(state, partial)
-        partial.replace(self._checkpoint)
+        """This one file makes a step the latest, so a run can be killed at any time."""
+        with replacing(self._checkpoint) as partial:
+            torch.save(state, partial)
+        for shards in self._shards.glob("*"):
+            if shards.name != str(state["log"][-1]["step"]):
+                shutil.rmtree(shards)
+
+    def load_shards(self, step: int, state: dict) -> dict:
+        """Fill `state` in place, however many processes wrote the shards."""
+        from torch.distributed.checkpoint import CheckpointException, load  # slow to import
+
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # of one process
+                load(state, checkpoint_id=self._shards / str(step))
+        except CheckpointException as error:
+            raise InputError(f"cannot resume from {self._shards / str(step)}: {error}") from error
+        return state
+
+    def save_shards(self, step: int, state: dict) -> None:
+        """Each process writes its own part. They count once `save_checkpoint` names the step."""
+        from torch.distributed.checkpoint import save
+
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            save(state, checkpoint_id=self._shards / str(step))
 
     def write_log(self, entries: list[dict]) -> None:
         lines = "".join(json.dumps(entry) + "\n" for entry in entries)

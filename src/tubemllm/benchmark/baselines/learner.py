@@ -23,6 +23,8 @@ from tubemllm.training.validation import validate
 
 
 class BaselineLearner:
+    is_sharded = False
+
     def __init__(
         self,
         settings: Settings,

@@ -1,0 +1,1 @@
+"""Running BAGEL on the PyTorch engine."""

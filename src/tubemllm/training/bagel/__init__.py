@@ -1,0 +1,1 @@
+"""The paper's recipe: fine-tuning BAGEL, whole or with LoRA."""

@@ -1,0 +1,146 @@
+"""A model in BAGEL's layout behind the public interface."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from bagel import tiny
+from safetensors.torch import load_file, save_file
+from tokenizers import ByteLevelBPETokenizer
+
+pytest.importorskip("transformers", reason="needs the bagel extra")
+
+from tubemllm import DeclinedError, TubeMLLM, topology
+from tubemllm.data.drawn import draw_angiogram
+from tubemllm.inference.bagel import view
+from tubemllm.inference.context import Context
+from tubemllm.language import answers
+from tubemllm.language.bagel_tokenizer import BagelTokenizer
+from tubemllm.language.prompts import Request
+from tubemllm.language.replies import read_out
+from tubemllm.language.standard_prompts import standard_prompt
+
+IMAGE, MASK = (pixels[:150, :200] for pixels in draw_angiogram(np.random.default_rng(0)))
+
+
+@pytest.fixture
+def told(monkeypatch):
+    """For each mask that is drawn, the number of pictures and the prompt's ids."""
+    calls, sampler = [], view.guided_sampler
+
+    def noted(engine, pictures, prompt):
+        calls.append((len(pictures), prompt))
+        return sampler(engine, pictures, prompt)
+
+    monkeypatch.setattr(view, "guided_sampler", noted)
+    return calls
+
+
+@pytest.fixture
+def tuned(own_folder):
+    tiny.write_json(own_folder, tubemllm=tiny.OWN | {"knows_replies": True})
+    return TubeMLLM.load(own_folder)
+
+
+@pytest.fixture
+def script(tuned, monkeypatch):
+    """Has the random model say these replies. It still gives its own verdicts."""
+
+    def say(*replies):
+        ids = (index for reply in replies for index in tuned.tokenizer.reply(reply)[1:])
+        monkeypatch.setattr(Context, "logits", lambda _: np.eye(96)[next(ids)])
+
+    return say
+
+
+def test_untuned_weights_draw_from_the_prompt_as_it_was_typed(tiny_folder, told):
+    model = TubeMLLM.load(tiny_folder)
+    plain = model.segment(IMAGE, reconnect=False)
+    asked = model.segment(IMAGE, "Only the wide ones!", reconnect=False)
+    refined = model.refine(IMAGE, MASK)
+
+    prompts = standard_prompt(plain.modality, "vessels"), "Only the wide ones!"
+    assert told[:2] == [(1, model.tokenizer.prompt(prompt)) for prompt in prompts]
+    assert told[2] == (2, model.tokenizer.prompt(standard_prompt(plain.modality, "refined")))
+    for result in (plain, asked, refined):
+        assert (result.mask.dtype, result.mask.shape) == (bool, MASK.shape)
+        assert 0 <= result.probability.min() < result.probability.max() <= 1
+    assert not np.array_equal(plain.probability, asked.probability)
+    again = TubeMLLM.load(tiny_folder).segment(IMAGE, reconnect=False)
+    assert np.array_equal(again.probability, plain.probability)
+
+
+def test_bfloat16_weights_run_as_bfloat16_and_agree_with_float32(tiny_folder, own_folder):
+    weights = load_file(tiny_folder / "ema.safetensors")
+    save_file({n: each.float() for n, each in weights.items()}, own_folder / "ema.safetensors")
+    half, single = TubeMLLM.load(tiny_folder), TubeMLLM.load(own_folder)
+    kinds = set()
+    half.engine.network.transformer.register_forward_hook(lambda _, i, o: kinds.add(o[1].dtype))
+
+    found, expected = (m.segment(IMAGE, modality="xray").probability for m in (half, single))
+
+    assert (
+        kinds == {weight.dtype for weight in half.engine.network.parameters()} == {torch.bfloat16}
+    )
+    assert 0 < np.abs(found - expected).mean() < 0.1 * expected.std()
+
+
+def test_a_tuned_model_names_the_structure_and_draws_from_the_prompt(tuned, script, told):
+    script(answers.drawing(Request("draw.veins"), 0), answers.drawing(Request("refine"), 1))
+    assert tuned.segment(IMAGE, "blue ones", modality="fundus").structure == "veins"
+    tuned.refine(IMAGE, MASK, "mend it", modality="fundus")
+    assert told == [
+        (1, tuned.tokenizer.prompt("blue ones")),
+        (2, tuned.tokenizer.prompt("mend it")),
+    ]
+
+    script(answers.refusal(Request("decline.structure"), 0))
+    with pytest.raises(DeclinedError, match="I can only find retinal and coronary vessels, and"):
+        tuned.segment(IMAGE, "the liver", modality="fundus")
+
+
+def test_a_count_is_of_the_mask_that_segment_gives(tuned, script, told):
+    script(answers.measured(Request("count.components"), 0))
+    reply = tuned.ask("How many pieces?", IMAGE, modality="xray")
+    mask = tuned.segment(IMAGE, modality="xray").mask
+    assert np.array_equal(reply.mask, mask)
+    assert reply.value == topology.count_components(mask)
+    assert told == [(1, tuned.tokenizer.prompt(standard_prompt("xray", "vessels")))]
+
+
+def test_swapping_two_masks_swaps_the_verdict(tuned, monkeypatch):
+    opening, end = tuned.tokenizer.reply(["<choice>"])[1:-1], tuned.tokenizer.end
+    logits, verdicts = Context.logits, []
+
+    def scripted(context):
+        is_weighing = context.hidden.shape[1] > 2 * len("<neither is better>") and not ids[1:]
+        return logits(context) if is_weighing else np.eye(96)[ids.pop(0)]
+
+    monkeypatch.setattr(Context, "logits", scripted)
+    monkeypatch.setattr("tubemllm.language.replies.read_out", lambda r, _: (r[-1], None))
+    # Random weights prefer the shortest sentence, so A or B.
+    for masks in ((MASK, ~MASK), (~MASK, MASK), (MASK, MASK)):
+        ids = [*opening, end]
+        verdicts.append(tuned.ask("Which?", IMAGE, *masks, modality="xray").text)
+    assert sorted(verdicts[:2]) == ["<A is better>", "<B is better>"]
+    assert verdicts[2] == "<neither is better>"
+
+
+def test_every_reply_survives_a_byte_level_tokenizer(tubemdata, tmp_path):
+    samples = tubemdata.samples("train")
+    pieces = ByteLevelBPETokenizer()
+    texts = [f"{sample.prompt} {' '.join(sample.reply)}" for sample in samples[::10]]
+    pieces.train_from_iterator(texts, 900, show_progress=False)
+    pieces.add_special_tokens(list(tiny.SPECIAL.values()))
+    pieces.save(str(tmp_path / "tokenizer.json"))
+    tokenizer = BagelTokenizer(tmp_path, 99, knows_replies=True)
+
+    for reply in {tuple(sample.reply) for sample in samples}:
+        back = tokenizer.tokens(tokenizer.reply(reply)[1:-1])
+        assert read_out(back, lambda *_: 3) == read_out(reply, lambda *_: 3)
+    free = "It is 3.5 mm wide, e.g. here: β0 = 12 (血管)."
+    assert read_out(tokenizer.tokens(tokenizer.prompt(free)), lambda *_: 0)[0] == free
+    added = json.loads((tmp_path / "tokenizer.json").read_bytes())["added_tokens"]
+    typed = tokenizer.prompt(" ".join(tiny.SPECIAL.values()))[1:-1]
+    assert not set(typed) & {token["id"] for token in added}

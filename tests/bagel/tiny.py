@@ -1,0 +1,50 @@
+"""What a tiny BAGEL needs beside its weights: a tokenizer of 96 ids, and a config of its own."""
+
+import json
+import string
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+LLM = {
+    "hidden_size": 48,
+    "intermediate_size": 80,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "rope_theta": 1e6,
+    "vocab_size": 96,
+}
+VIT = {
+    "hidden_size": 32,
+    "intermediate_size": 56,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "patch_size": 14,
+    "image_size": 98,
+}
+OWN = {
+    "format_version": 1,
+    "latent_grid": 6,
+    "vae_widths": [32, 64, 32, 32],
+    "vae_blocks": 1,
+    "latent_sides": [48, 96],
+    "vision_sides": [28, 98],
+    "steps": 2,
+    "longest_reply": 120,
+}
+SPECIAL = {84: "<|im_start|>", 85: "<|im_end|>", 92: "<|vision_start|>", 93: "<|vision_end|>"}
+CHARACTERS = string.ascii_letters + string.digits + "Ġ.,:;?!<>=_-'/()|+*%&#"  # Ġ is the space
+
+
+def write_json(folder, **files):
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+def write_tokenizer(folder):
+    """Byte-level like Qwen's, with a piece for each character."""
+    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(CHARACTERS)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens([SPECIAL.get(i, f"<|spare {i}|>") for i in range(84, 96)])
+    tokenizer.save(str(folder / "tokenizer.json"))
