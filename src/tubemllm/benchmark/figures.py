@@ -62,7 +62,7 @@ def _faults(image: Path, masks: dict[str, np.ndarray], reference: str) -> Figure
         panel.set_title(f"{title}\nβ0 = {pieces}", fontsize=10, parse_math=False)
         for find, shape, colour in MARKS.values():
             rows, columns = find(mask, truth).T
-            panel.scatter(columns, rows, 130, "none", shape, edgecolors=colour, linewidths=1.8)
+            panel.scatter(columns, rows, 130, "none", marker=shape, edgecolors=colour, lw=1.8)
     for panel in panels:
         panel.set(xlim=(left, left + side), ylim=(top + side, top))
         panel.set_axis_off()

@@ -1,0 +1,120 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tubemllm import topology
+from tubemllm.benchmark import degradations
+from tubemllm.benchmark.records import BenchmarkFolder
+from tubemllm.benchmark.rows import trained_rows
+from tubemllm.benchmark.scores import interval, pooled
+from tubemllm.cli import main
+from tubemllm.data import damage
+from tubemllm.topology.faults import find_breaks, find_false_bridges
+
+
+@pytest.fixture
+def labelled(tmp_path, manifest, photograph, vessels):
+    """The drawn angiograms, and turns of the sample with the model's mask as their label."""
+    folder = shutil.copytree(manifest.parent, tmp_path / "data")
+    lines = []
+    for turns, split in enumerate(["train", "train", "val", "test", "test"]):
+        broken = damage.cut(vessels, 40, np.random.default_rng(turns))
+        for name, pixels in (("photos", photograph), ("labels", vessels), ("theirs", broken)):
+            (folder / name).mkdir(exist_ok=True)
+            turned = np.rot90(pixels if turns < 4 else pixels[::-1], turns)
+            Image.fromarray(turned).save(folder / name / f"eye{turns}.png")
+        lines.append(f"eyes,fundus,{split},,photos/eye{turns}.png,labels/eye{turns}.png\n")
+    with (folder / "manifest.csv").open("a") as file:
+        file.writelines(lines)
+    return folder
+
+
+def tables(folder):
+    return json.loads((folder / "tables.json").read_text())["tables"]
+
+
+def test_someones_masks_become_a_row_that_is_scored_again_only_if_they_change(labelled, tmp_path):
+    def run():
+        command = ["benchmark", str(labelled / "manifest.csv"), "-o", str(tmp_path / "out")]
+        assert main([*command, "--predictions", f"A|B={labelled / 'theirs'}", "--rows"]) == 0
+        rows = {row["Mask"]: row for row in tables(tmp_path / "out")["Fundus, pooled"]}
+        return rows, (tmp_path / "out/scores/given_a_b.json").stat().st_mtime_ns
+
+    rows, written = run()
+    pairs = [
+        [np.array(Image.open(labelled / kind / f"eye{n}.png")) for kind in ("theirs", "labels")]
+        for n in (3, 4)
+    ]
+    expected = np.mean([topology.correct_paths(*pair) for pair in pairs])
+    assert rows["raw"]["Correct paths"]["mean"] == pytest.approx(expected, abs=1e-3)
+    assert rows["fragments deleted"]["β0 number"]["mean"] < rows["raw"]["β0 number"]["mean"]
+    assert rows["fragments deleted"]["Correct paths"]["mean"] <= expected + 1
+    assert rows["reconnected"]["Correct paths"]["mean"] > expected + 10
+    assert "| A\\|B | raw |" in (tmp_path / "out/tables.md").read_text()
+    assert Image.open(tmp_path / "out/figures/eyes.png").width > 500
+    assert run()[1] == written
+
+    shutil.copytree(labelled / "labels", labelled / "theirs", dirs_exist_ok=True)
+    assert run()[0]["raw"]["Dice"]["mean"] == 100
+
+
+def test_masks_of_no_test_image_are_refused(labelled, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    command = ["benchmark", str(labelled / "manifest.csv"), "-o", str(tmp_path / "out")]
+    assert main([*command, "--predictions", f"X={tmp_path / 'empty'}"]) == 2
+    assert "no mask that is named like a test image" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_quick_run_fills_every_table(labelled, tmp_path):
+    assert main(["benchmark", str(labelled / "manifest.csv"), "-o", str(tmp_path), "--quick"]) == 0
+    records = BenchmarkFolder(tmp_path / "quick").records()
+    assert set(records) == {*trained_rows(), "model", "refined", "understanding"}
+    found = tables(tmp_path / "quick")
+    assert len(found["Fundus, pooled"]) == 9 * 3
+    assert len(found["Ablations"]) == 7 * 2
+    assert len(found["Refinement, X-ray and poor input"]) == (3 * 2 + 3 * 3) * 2
+    counted = next(row for row in found["Understanding"] if "Count loops (a given" in row["Task"])
+    assert counted["Measured"]["mean"] == 0
+    # Each ablation must really change the training.
+    weights = [path.read_bytes() for path in tmp_path.glob("quick/runs/*/model/model.safetensors")]
+    assert len(set(weights)) == 7
+
+
+def test_datasets_count_alike_whatever_their_size():
+    assert pooled([np.full(9, 10.0), np.array([20.0])]) == 15
+
+
+def test_the_interval_is_that_of_a_mean():
+    values = np.random.default_rng(0).normal(50, 10, 400)
+    low, high = interval([values])
+    assert (high - low) / 2 == pytest.approx(1.96 * values.std() / 20, rel=0.1)
+
+
+@given(st.lists(st.lists(st.floats(0, 100), min_size=1, max_size=8), min_size=1, max_size=3))
+def test_the_interval_holds_the_mean(datasets):
+    arrays = [np.array(values) for values in datasets]
+    low, high = interval(arrays)
+    assert low - 1e-9 <= pooled(arrays) <= high + 1e-9
+
+
+def test_noise_has_the_stated_strength():
+    grey = np.full((200, 200, 3), 120, np.uint8)
+    assert degradations.noise(grey, np.random.default_rng(0)).std() == pytest.approx(10, abs=0.2)
+
+
+def test_breaks_and_false_bridges_are_found_where_they_are():
+    label = np.zeros((60, 100), bool)
+    label[10:15, 5:95] = label[40:45, 5:95] = True
+    mask = label.copy()
+    mask[10:15, 30:38] = False  # a break
+    mask[40:45, 80:] = False  # a shortened tip is none
+    mask[15:40, 60:63] = True
+    np.testing.assert_allclose(find_breaks(mask, label), [[12, 34]], atol=1)
+    np.testing.assert_allclose(find_false_bridges(mask, label), [[27, 61]], atol=1)
+    assert len(find_breaks(label, label)) == 0
