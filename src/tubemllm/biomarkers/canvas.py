@@ -31,7 +31,7 @@ class Canvas:
     def line(self, path: Sequence | np.ndarray, colour: Colour, thickness: int = 1) -> None:
         """A path, with gaps at its NaN points."""
         points = np.asarray(path, float)
-        rows, runs = Runs.within(np.isfinite(points).all(1), np.zeros(len(points), int))
+        rows, runs = Runs.within(np.isfinite(points).all(1))
         self.lines([points[rows[runs.rows(run)]] for run in range(len(runs))], colour, thickness)
 
     def circle(

@@ -28,6 +28,7 @@ STENOSIS = (
     "stenosis_y_px",
     "stenosis_branch",
 )
+BRANCHES = ("branches", "possible_occlusions", "possible_main_occlusions")
 _PARTS = [zone + kind for zone, kind in product(("", *ZONES), ("", "artery_", "vein_"))][1:]
 PIXEL_COLUMNS = {
     "fundus": (
@@ -37,7 +38,7 @@ PIXEL_COLUMNS = {
         *DISC,
         *(part + name for part, name in product(_PARTS, TREE)),
     ),
-    "xray": (*TREE, *WHOLE_GRAPH, *STENOSIS, "branches", "possible_occlusions"),
+    "xray": (*TREE, *WHOLE_GRAPH, *STENOSIS, *BRANCHES),
 }
 PIXEL_SEGMENT_COLUMNS = (
     "segment",

@@ -17,10 +17,14 @@ class Runs:
         self.owner = np.repeat(np.arange(len(self.counts)), self.counts)
 
     @classmethod
-    def within(cls, is_chosen: np.ndarray, owner: np.ndarray) -> tuple[np.ndarray, "Runs"]:
+    def within(
+        cls, is_chosen: np.ndarray, owner: np.ndarray | None = None
+    ) -> tuple[np.ndarray, "Runs"]:
         """The chosen rows, and their split wherever a row is skipped or the owner changes."""
         rows = np.flatnonzero(is_chosen)
-        starts = (np.diff(rows, prepend=-2) > 1) | (np.diff(owner[rows], prepend=-1) != 0)
+        starts = np.diff(rows, prepend=-2) > 1
+        if owner is not None:
+            starts |= np.diff(owner[rows], prepend=-1) != 0
         return rows, cls(np.diff(np.flatnonzero(starts), append=len(rows)))
 
     def __len__(self) -> int:
@@ -35,6 +39,9 @@ class Runs:
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.owner, values, len(self))
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        return np.fmax.reduceat(values, self.first)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Of each run's finite values; NaN if it has none."""

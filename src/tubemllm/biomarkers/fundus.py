@@ -63,7 +63,7 @@ def measure_fundus(
         kinds = classify(graph, junctions, *beliefs, vessels.shape)
 
     readings = measure_graph(graph, junctions, len(paths))
-    density = np.count_nonzero(vessels) / np.count_nonzero(visible)
+    density = float(np.count_nonzero(vessels) / np.count_nonzero(visible))
     readings |= _measure_region("", graph, junctions, kinds, extent, density)
     if circle:
         readings |= {"disc_x_px": circle.x, "disc_y_px": circle.y, "disc_radius_px": circle.radius}
@@ -130,7 +130,9 @@ def _cover(
     """The share of a ring that is in view, and the share of that which is vessel."""
     reach = outer * disc.radius
     stride = max(1, round(2 * reach / ZONE_SAMPLES))
-    y, x = (np.arange(math.floor(c - reach), c + reach, stride, int) for c in (disc.y, disc.x))
+    y, x = (
+        np.arange(math.floor(c - reach), math.ceil(c + reach), stride) for c in (disc.y, disc.x)
+    )
     distances = np.hypot(y[:, None] - disc.y, x - disc.x) / disc.radius
     in_ring = (distances >= inner) & (distances <= outer)
     has_row, has_column = (y >= 0) & (y < field.shape[0]), (x >= 0) & (x < field.shape[1])

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import cv2
 import numpy as np
 
-from tubemllm.biomarkers.curves import Runs, norm, resample, unit
+from tubemllm.biomarkers.curves import Runs, resample, unit
 from tubemllm.biomarkers.lumen import read_widths
 from tubemllm.biomarkers.sections import distance_to_wall
-from tubemllm.biomarkers.tracing import trace
+from tubemllm.biomarkers.tracing import fill_pinholes, trace
 
 STEPS_ACROSS = 800  # the field, so that a rescaled image gets the same centrelines
 FINEST_STEP = 0.6  # pixels
 SMOOTHING = 4  # steps
 JUNCTION_REACH = 1.5  # in the junction's radii
+TWIG_MOUTH = 1.5  # in the twig's radii
+BRIDGE_REACH = 4  # steps
 TIP_STEPS = 12  # over which a tip is moved
 
 
@@ -28,7 +29,8 @@ class VesselGraph:
     runs: Runs  # the points of each segment
     points: np.ndarray
     radii: np.ndarray  # of the largest circle around each point that fits in the mask
-    widths: np.ndarray  # NaN where none is measured: in a junction, or on a bridge
+    mask_widths: np.ndarray  # NaN in a junction
+    widths: np.ndarray  # from the mask or the image; NaN on a bridge too
     on_bridge: np.ndarray
 
     @cached_property
@@ -65,6 +67,10 @@ class VesselGraph:
         return unit(self.runs.slope(self.points))
 
     @cached_property
+    def normals(self) -> np.ndarray:
+        return self.tangents[:, ::-1] * (-1, 1)
+
+    @cached_property
     def turns(self) -> np.ndarray:
         """The angle in radians that the centreline turns through at each point, |κ| ds."""
         heading = np.unwrap(np.arctan2(self.tangents[:, 1], self.tangents[:, 0]))
@@ -83,11 +89,20 @@ class VesselGraph:
 
     @cached_property
     def is_clear(self) -> np.ndarray:
-        return self.clear_of_junctions(JUNCTION_REACH)
+        """Which points lie beyond the junctions, where the skeleton swerves to meet the others."""
+        return self._beyond(JUNCTION_REACH * self.junction_radii)
 
-    def clear_of_junctions(self, reach: float) -> np.ndarray:
-        """Which points lie further than `reach` junction radii from both ends."""
-        before, after = (reach * self.junction_radii)[self.runs.owner].T
+    def has_own_walls(self, reach: float = JUNCTION_REACH) -> np.ndarray:
+        """As `is_clear`, but a twig breaks its parent's wall for no more than its own mouth."""
+        radii = self.runs.median(self.radii)[:, None].repeat(2, 1)
+        thinnest = np.full(len(self.degrees), np.inf)
+        np.minimum.at(thinnest, self.ends, radii)
+        is_wider = (radii > thinnest[self.ends]) & (self.degrees[self.ends] == 3)
+        mouths = np.where(is_wider, TWIG_MOUTH * thinnest[self.ends], np.inf)
+        return self._beyond(reach * np.minimum(self.junction_radii, mouths))
+
+    def _beyond(self, margins: np.ndarray) -> np.ndarray:
+        before, after = margins[self.runs.owner].T
         return (self.arc >= before) & (self.arc <= self.lengths[self.runs.owner] - after)
 
 
@@ -109,44 +124,35 @@ def build_graph(
     Widths come from `grey` if it is given, or else from the mask.
     """
     step = max(FINEST_STEP, extent / STEPS_ACROSS)
+    mask = fill_pinholes(mask, step)
     tracing = trace(mask, step)
     if not tracing.paths:
-        none = np.empty(0)
-        return VesselGraph(step, tracing.ends, Runs([]), np.empty((0, 2)), none, none, none > 0)
+        none, points = np.empty(0), np.empty((0, 2))
+        return VesselGraph(step, tracing.ends, Runs([]), points, none, none, none, none > 0)
     table, runs = resample(tracing.paths, step)
     skeleton, radii = table[:, :2], table[:, 2]
-    rough = VesselGraph(
-        step,
-        tracing.ends,
-        runs,
-        runs.smooth_curves(skeleton, SMOOTHING),
-        radii,
-        np.full(len(radii), np.nan),
-        _near_bridges(skeleton, radii + 2 * step, bridges),
-    )
+    points, unknown = runs.smooth_curves(skeleton, SMOOTHING), np.full(len(radii), np.nan)
+    on_bridge = _near_bridges(skeleton, max(BRIDGE_REACH * step, 2.5), bridges)
+    rough = VesselGraph(step, tracing.ends, runs, points, radii, unknown, unknown, on_bridge)
     levels = mask.view(np.uint8) * np.uint8(255)
     graph = _with_true_tips(_centred(rough, skeleton, levels), levels)
-    widths = np.where(graph.on_bridge, np.nan, graph.widths)
+    widths = np.where(graph.on_bridge, np.nan, graph.mask_widths)
     if grey is not None:
-        widths = read_widths(grey, graph.points, _normals(graph), widths, runs, modality)
+        widths = read_widths(grey, graph.points, graph.normals, widths, runs, modality)
     return replace(graph, widths=runs.smooth_known(widths, 1.5))
-
-
-def _normals(graph: VesselGraph) -> np.ndarray:
-    return graph.tangents[:, ::-1] * (-1, 1)
 
 
 def _centred(rough: VesselGraph, skeleton: np.ndarray, mask: np.ndarray) -> VesselGraph:
     """Move each point midway between the mask's walls, whose distance is its width."""
-    normals, reach = _normals(rough), 1.5 * rough.radii + 2
+    normals, reach = rough.normals, 1.5 * rough.radii + 2
     left, right = (distance_to_wall(mask, skeleton, side * normals, reach) for side in (-1, 1))
     # A section much longer than the inscribed circle runs into another vessel, or out of the frame.
-    is_plain = rough.is_clear & (left + right < 2.3 * rough.radii + 2)
+    is_plain = rough.has_own_walls() & (left + right < 2.3 * rough.radii + 2)
     centres = skeleton + normals * np.where(is_plain, (right - left) / 2, 0)[:, None]
     graph = replace(rough, points=rough.runs.smooth_curves(centres, SMOOTHING))
     squareness = (graph.tangents * rough.tangents).sum(1)
     widths = np.where(is_plain & (squareness > 0.8), (left + right) * squareness, np.nan)
-    return replace(graph, widths=widths)
+    return replace(graph, mask_widths=widths)
 
 
 def _with_true_tips(graph: VesselGraph, mask: np.ndarray) -> VesselGraph:
@@ -157,7 +163,7 @@ def _with_true_tips(graph: VesselGraph, mask: np.ndarray) -> VesselGraph:
         tips, span = graph.end_rows[segments, side], graph.runs.counts[segments] // 3
         depth = np.minimum(np.arange(TIP_STEPS)[:, None], span)
         rows = tips + inward * depth
-        radii = np.fmax.reduce(graph.widths[rows], initial=0) / 2
+        radii = np.fmax.reduce(graph.mask_widths[rows], initial=0) / 2
         outward = -inward * graph.tangents[tips]
         excess = distance_to_wall(mask, points[tips], outward, 3 * radii + 3) - radii
         limit = depth[-1] * graph.step / 2
@@ -166,12 +172,10 @@ def _with_true_tips(graph: VesselGraph, mask: np.ndarray) -> VesselGraph:
     return replace(graph, points=points)
 
 
-def _near_bridges(
-    points: np.ndarray, reach: np.ndarray, bridges: Sequence[np.ndarray]
-) -> np.ndarray:
+def _near_bridges(points: np.ndarray, reach: float, bridges: Sequence[np.ndarray]) -> np.ndarray:
     if not len(bridges):
         return np.zeros(len(points), bool)
     from scipy.spatial import KDTree
 
     drawn, _ = resample(bridges, 1)
-    return KDTree(drawn).query(points, distance_upper_bound=reach.max())[0] < reach
+    return KDTree(drawn).query(points, distance_upper_bound=reach)[0] < reach

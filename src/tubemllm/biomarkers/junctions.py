@@ -111,7 +111,8 @@ class _Arms:
         self.places = (seen.mean(1) @ (1, 1j)).tolist()
         self.directions = (unit((along - 0.5) @ seen) @ (1, 1j)).tolist()
         inscribed = 2 * graph.runs.median(graph.radii) - 1
-        widths = np.where(np.isfinite(graph.calibres), graph.calibres, inscribed)
+        measured = graph.runs.median(graph.mask_widths)
+        widths = np.where(np.isfinite(measured), measured, inscribed)
         self.octaves = np.log2(np.maximum(widths, 1)).repeat(2).tolist()
 
     def bend(self, first: Arm, second: Arm) -> float:

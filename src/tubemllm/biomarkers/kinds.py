@@ -7,7 +7,7 @@ from tubemllm.biomarkers.junctions import Junctions
 from tubemllm.biomarkers.sections import value_at
 
 # How many steps of a segment's own evidence a neighbour is worth.
-CONTINUATION_WEIGHT, SIDE_BRANCH_WEIGHT = 30, 5
+CONTINUATION_WEIGHT, SIDE_BRANCH_WEIGHT = 60, 15
 LEAST_VERDICT = 0.03  # a weaker belief leaves a segment without a kind
 
 

@@ -11,6 +11,7 @@ from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.graphml import write_graphml
 from tubemllm.biomarkers.junctions import Junctions
+from tubemllm.biomarkers.occlusions import Occlusion
 from tubemllm.biomarkers.readings import (
     Missing,
     Readings,
@@ -20,15 +21,6 @@ from tubemllm.biomarkers.readings import (
 )
 from tubemllm.biomarkers.stenosis import Profile
 from tubemllm.biomarkers.tree import NO_WIDTH, TOO_SHORT, stretches
-
-
-@dataclass(frozen=True)
-class Occlusion:
-    """A possible one: a gap in the model's mask that reconnection bridged. In pixels."""
-
-    x: float
-    y: float
-    length: float
 
 
 @dataclass(frozen=True, eq=False)

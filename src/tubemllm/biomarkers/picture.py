@@ -37,6 +37,7 @@ XRAY_FIGURES = {
     "reference_diameter": ("Reference diameter", ".1f"),
     "branches": ("Main branches", "d"),
     "possible_occlusions": ("Possible occlusions", "d"),
+    "possible_main_occlusions": ("Of those, on main branches", "d"),
 }
 
 
@@ -64,12 +65,6 @@ class _Sheet(Canvas):
 
     def at(self, points: np.ndarray | tuple[float, float]) -> np.ndarray:
         return np.multiply(points, self.scale) + self.corner
-
-    def ring_bridges(self, found: "Measurements") -> None:
-        graph = found.graph
-        rows, runs = Runs.within(graph.on_bridge, graph.runs.owner)
-        for centre in self.at(graph.points[rows[runs.middle]]):
-            self.circle(centre, 11, YELLOW)
 
     def footer(self, found: "Measurements", figures: dict, legend: dict[str, Colour]) -> None:
         self.pixels[self.bottom :] = colours.PAGE
@@ -105,11 +100,12 @@ def _fundus(found: "Measurements", image: np.ndarray) -> np.ndarray:
     for kind, colour in KIND_COLOURS.items():
         chosen = [row["segment"] for row in found.segments if row["kind"] == kind]
         sheet.lines([points[graph.runs.rows(index)] for index in chosen], colour, 2 if kind else 1)
+    rows, bridges = Runs.within(graph.on_bridge, graph.runs.owner)
+    sheet.lines([points[rows[bridges.rows(index)]] for index in range(len(bridges))], YELLOW, 2)
     for centre in sheet.at(graph.nodes[[fork.node for fork in found.junctions.forks]]):
         sheet.circle(centre, 2.5, WHITE, -1)
     for nodes in found.junctions.crossings:
         sheet.circle(sheet.at(graph.nodes[nodes].mean(0)), 5, colours.PINK, 2)
-    sheet.ring_bridges(found)
     legend = {
         "Artery": KIND_COLOURS["artery"],
         "Vein": KIND_COLOURS["vein"],
@@ -133,7 +129,8 @@ def _xray(found: "Measurements", image: np.ndarray) -> np.ndarray:
         colour = BRANCH_COLOURS[rank] if rank < len(BRANCH_COLOURS) else WHITE
         _outline(sheet, profile, colour, is_tightest=rank == 0)
     for occlusion in found.occlusions:
-        sheet.circle(sheet.at((occlusion.x, occlusion.y)), 13, YELLOW, 2)
+        radius, thickness = (13, 2) if occlusion.branch else (6, 1)
+        sheet.circle(sheet.at((occlusion.x, occlusion.y)), radius, YELLOW, thickness)
 
     left, right = ANGIOGRAM_SIDE + 20, ANGIOGRAM_SIDE + PLOTS_WIDTH - 24
     height = (ANGIOGRAM_SIDE - 40) / np.clip(len(ranked), 2, len(BRANCH_COLOURS))
@@ -153,7 +150,9 @@ def _outline(sheet: _Sheet, profile: Profile, colour: Colour, is_tightest: bool)
     normals = unit(Runs([len(profile.points)]).slope(profile.points))[:, ::-1] * (-1, 1)
     for side in (-0.5, 0.5):
         sheet.line(sheet.at(profile.points + side * normals * profile.diameters[:, None]), colour)
-    label = sheet.at(profile.points[len(profile.points) * 3 // 4]).clip(12, ANGIOGRAM_SIDE - 12)
+    sheet.line(sheet.at(profile.points), colour)
+    label = sheet.at(profile.points[len(profile.points) * 3 // 4])
+    label = np.add(label, (16, 0)).clip(12, ANGIOGRAM_SIDE - 12)
     sheet.text(label, str(profile.branch), colour, 16, "mm", halo=True)
     if (found := profile.stenosis) and (is_tightest or found.percent >= NOTABLE_STENOSIS):
         centre = sheet.at((found.x, found.y))

@@ -4,14 +4,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tubemllm.biomarkers.curves import norm
+from tubemllm.biomarkers.curves import Runs, norm
+from tubemllm.biomarkers.graph import VesselGraph
 
 # Lengths along a vessel are in its own diameters.
 LEVEL_WINDOW = 3  # a bulge shorter than half of this does not raise the reference
 LONGEST_LESION = 10
 SHORTEST_SHOULDER = 0.75  # of healthy vessel, on each side of a narrowing
 LESION_DEPTH, LESION_EDGE = 0.85, 0.95  # of the level around it
-PIXEL_STEP, PIXEL_STEP_SHARE = 1.05, 0.1  # a mask's width flickers by a pixel along an axis
+STEEPEST_TAPER = 1.15  # the most that a reference exceeds the narrower shoulder
+STEP_DEPTH = 0.7  # of a dip's full depth
+DEEPEST_STEP = 0.35  # of the reference
+STANDS_OUT = 4  # standard deviations
+LEAST_LOSS = 1.1  # pixels; a mask's width flickers by one
+SEEN_IN_MASK = 0.5  # the share of a lesion's depth that the mask must show too
+SHORTEST_STRETCH, SCATTER_LAG = 8, 6  # points
 
 
 @dataclass(frozen=True)
@@ -38,51 +45,117 @@ class Profile:
 
 
 def read_profile(
-    branch: int,
-    points: np.ndarray,
-    diameters: np.ndarray,
-    on_bridge: np.ndarray,
-    step: float,
-    thinnest: float,
+    branch: int, graph: VesselGraph, rows: np.ndarray, is_joint: np.ndarray, thinnest: float | None
 ) -> Profile:
-    """No stenosis is sought where the healthy vessel is narrower than `thinnest`."""
+    """Along these `rows` of the graph's points, of which those in a joint have no diameter.
+
+    No stenosis is sought in a vessel narrower than `thinnest`, nor right against a joint. With
+    None, the user chose the vessel, and all of it is graded.
+    """
+    points, on_bridge = graph.points[rows], graph.on_bridge[rows]
+    is_joint = _widened(is_joint[rows], np.isnan(graph.mask_widths[rows]) & ~on_bridge)
     distances = np.cumsum(norm(np.diff(points, axis=0, prepend=points[:1])))
-    reference, is_flanked = _reference_line(distances, diameters, step)
-    loss = reference - diameters
-    is_flicker = (loss < PIXEL_STEP) & (loss > PIXEL_STEP_SHARE * reference)
-    rows = np.flatnonzero(is_flanked & np.isfinite(loss) & (reference >= thinnest) & ~is_flicker)
+    diameters = np.where(is_joint, np.nan, graph.widths[rows])
+    is_known = np.isfinite(diameters)
+    if not is_known.any():
+        return Profile(branch, None, points, distances, diameters, diameters, on_bridge)
+    per_diameter = float(np.percentile(diameters[is_known], 75)) / graph.step
+    reference, is_graded = _reference_line(distances, diameters, per_diameter)
+    in_mask = np.where(is_known, graph.mask_widths[rows], np.nan)
+    mask_depth = 1 - in_mask / _reference_line(distances, in_mask, per_diameter)[0]
+    diameters = _without_scatter(diameters, reference, mask_depth, per_diameter)
+
+    depth = 1 - diameters / reference
+    is_graded &= is_known
+    if thinnest is not None:
+        is_graded &= (reference >= thinnest) & ~_steps_at_joints(depth, is_joint, per_diameter)
     stenosis = None
-    if len(rows):
-        row = rows[np.argmax(loss[rows] / reference[rows])]
-        percent = max(0, 100 * loss[row] / reference[row])
-        numbers = percent, diameters[row], reference[row], *points[row], distances[row]
-        stenosis = Stenosis(*map(float, numbers))
+    if is_graded.any():
+        row = np.argmax(np.where(is_graded, depth, -np.inf))
+        numbers = max(0, 100 * depth[row]), diameters[row], reference[row], *points[row]
+        stenosis = Stenosis(*map(float, (*numbers, distances[row])))
     return Profile(branch, stenosis, points, distances, diameters, reference, on_bridge)
 
 
+def _widened(is_joint: np.ndarray, has_no_walls: np.ndarray) -> np.ndarray:
+    """A joint lasts until the vessel has walls again, and takes in scraps between two joints."""
+    is_joint = is_joint.copy()
+    rows, runs = Runs.within(is_joint | has_no_walls)
+    is_joint[rows] = runs.max(is_joint[rows])[runs.owner]
+    rows, runs = Runs.within(~is_joint)
+    is_joint[rows] = (runs.counts < SHORTEST_STRETCH)[runs.owner]
+    return is_joint
+
+
 def _reference_line(
-    distances: np.ndarray, diameters: np.ndarray, step: float
+    distances: np.ndarray, diameters: np.ndarray, per_diameter: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The healthy diameter at each point, and which points have healthy vessel on both sides.
 
     A lesion is a dip that the vessel recovers from. A taper, or a step down at a fork, is none.
     """
-    from scipy.ndimage import grey_closing, label, median_filter
+    from scipy.ndimage import grey_closing, label, maximum_filter, median_filter
 
     is_known = np.isfinite(diameters)
     places, widths = distances[is_known], diameters[is_known]
-    is_flanked = np.zeros(len(distances), bool)
-    if not len(widths):
-        return diameters, is_flanked
-    per_diameter = np.percentile(widths, 75) / step
     window = int(min(LEVEL_WINDOW * per_diameter, len(widths) / 3)) | 1
     span = int(LONGEST_LESION * per_diameter) | 1
     level = np.pad(median_filter(widths, window), span, "edge")
     level = grey_closing(level, span)[span:-span]
+    ceiling = np.interp(distances, places, STEEPEST_TAPER * level)
     dips, _ = label(widths < LESION_EDGE * level)
-    is_healthy = ~np.isin(dips, dips[widths < LESION_DEPTH * level])
-    places, healthy = places[is_healthy], median_filter(widths[is_healthy], window)
+    is_lesion = np.isin(dips, dips[widths < LESION_DEPTH * level])
     shoulder = int(SHORTEST_SHOULDER * per_diameter) + 1
-    if len(places) > 2 * shoulder:
-        is_flanked = (distances >= places[shoulder - 1]) & (distances <= places[-shoulder])
-    return np.interp(distances, places, healthy, np.nan, np.nan), is_flanked
+    flanks = places[~is_lesion]
+    # A lesion starts before it falls below the level, most of all on a taper's wide side.
+    is_healthy = ~maximum_filter(is_lesion, 2 * shoulder - 1)
+    if len(flanks) <= 2 * shoulder or not is_healthy.any():
+        return np.full(len(distances), np.nan), np.zeros(len(distances), bool)
+    healthy = median_filter(widths[is_healthy], min(window, is_healthy.sum()))
+    reference = np.minimum(np.interp(distances, places[is_healthy], healthy), ceiling)
+    reference[(distances < flanks[0]) | (distances > flanks[-1])] = np.nan
+    return reference, (distances >= flanks[shoulder - 1]) & (distances <= flanks[-shoulder])
+
+
+def _without_scatter(
+    diameters: np.ndarray, reference: np.ndarray, mask_depth: np.ndarray, per_diameter: float
+) -> np.ndarray:
+    """Average the profile, except in dips that stand out from its scatter and show in the mask.
+
+    The least of hundreds of noisy diameters would otherwise be a stenosis in any vessel.
+    """
+    loss = reference - diameters
+    rows, dips = Runs.within(loss > 0)
+    stands_out = dips.max(loss[rows]) > max(LEAST_LOSS, STANDS_OUT * _scatter(diameters))
+    is_confirmed = dips.max(mask_depth[rows]) > SEEN_IN_MASK * dips.max((loss / reference)[rows])
+    is_plain = np.isfinite(loss)
+    is_plain[rows[(stands_out & is_confirmed)[dips.owner]]] = False
+    rows, stretches = Runs.within(is_plain)
+    averaged = diameters.copy()
+    averaged[rows] = stretches.smooth(diameters[rows], per_diameter / 2)
+    return averaged
+
+
+def _scatter(diameters: np.ndarray) -> float:
+    """A standard deviation, from second differences, which a taper or one lesion hardly moves."""
+    lag = SCATTER_LAG
+    kinks = np.abs(diameters[2 * lag :] - 2 * diameters[lag:-lag] + diameters[: -2 * lag])
+    kinks = kinks[np.isfinite(kinks)]
+    return float(np.median(kinks)) / (0.6745 * 6**0.5) if len(kinks) else 0.0
+
+
+def _steps_at_joints(depth: np.ndarray, is_joint: np.ndarray, per_diameter: float) -> np.ndarray:
+    """Dips that go into a joint at their full depth and are gone beyond it, or only nick its edge.
+
+    There the branch has changed vessels, or a second vessel has come to lie over it. A deep
+    dip with a shoulder of its own is a lesion all the same.
+    """
+    known = np.flatnonzero(np.isfinite(depth))
+    rows, dips = Runs.within(depth[known] > 1 - LESION_EDGE)
+    rows, is_step = known[rows], np.zeros(len(depth), bool)
+    ends, deepest = rows[np.array([dips.first, dips.last])], dips.max(depth[rows])
+    at_joint = is_joint[(ends + np.array([[-1], [1]])).clip(0, len(depth) - 1)]
+    is_abrupt = (depth[ends] > STEP_DEPTH * deepest) | (dips.counts < per_diameter)
+    is_plain_lesion = (deepest > DEEPEST_STEP) & ~at_joint.all(0)
+    is_step[rows] = ((at_joint & is_abrupt).any(0) & ~is_plain_lesion)[dips.owner]
+    return is_step

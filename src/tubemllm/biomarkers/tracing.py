@@ -11,7 +11,7 @@ from tubemllm.topology.skeleton import SkeletonGraph, thin
 
 # Lengths are in steps, so that they follow the image's scale.
 SHORTEST_TWIG = 5  # beyond the wall of its parent
-LONGEST_PINHOLE = 12
+PINHOLE_AREA, LONGEST_LOOP = 10, 12
 THICKEST_VESSEL = 400  # pixels; thinning a wider area would take minutes
 
 Path = list[int]  # indices of skeleton pixels
@@ -21,6 +21,16 @@ Path = list[int]  # indices of skeleton pixels
 class Tracing:
     paths: list[np.ndarray]  # each a row of (x, y, distance to the background) per pixel
     ends: np.ndarray  # [segment, 2]: the nodes at each path's start and end
+
+
+def fill_pinholes(mask: np.ndarray, step: float) -> np.ndarray:
+    """Pixels leave a row of them in every sharp fork, and each would become a loop."""
+    filled = mask.astype(np.uint8)
+    outlines, family = cv2.findContours(filled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for outline, parent in zip(outlines, family[0, :, 3] if outlines else [], strict=True):
+        if parent >= 0 and cv2.contourArea(outline) < PINHOLE_AREA * max(1, step) ** 2:
+            cv2.drawContours(filled, [outline], 0, 1, cv2.FILLED)
+    return filled.view(bool)
 
 
 def trace(mask: np.ndarray, step: float) -> Tracing:
@@ -38,8 +48,8 @@ def trace(mask: np.ndarray, step: float) -> Tracing:
     pixels = np.column_stack([columns + left - 1, rows + top - 1, radii])
 
     paths = skeleton.paths()
-    for _ in range(2):  # a pinhole or a fork can hide a spur
-        paths = _joined(_without_pinholes(paths, step))
+    for _ in range(2):  # a loop or a fork can hide a spur
+        paths = _joined(_without_tiny_loops(paths, step))
         paths = _joined(_without_spurs(paths, pixels, step))
     paths, ends = _merge_junctions(paths, pixels)
     is_tip = np.bincount(ends.ravel())[ends] == 1
@@ -60,12 +70,12 @@ def _length(path: Path, pixels: np.ndarray) -> float:
     return max(len(path) - 1, abs(complex(x - end_x, y - end_y)))
 
 
-def _without_pinholes(paths: list[Path], step: float) -> list[Path]:
-    """A tiny hole leaves a tiny ring, or two short paths between the same junctions."""
+def _without_tiny_loops(paths: list[Path], step: float) -> list[Path]:
+    """Such a loop is a tiny ring, or two short paths between the same junctions."""
     kept, seen = [], set()
     for path in sorted(paths, key=len):
         ends = frozenset((path[0], path[-1]))
-        if len(path) > LONGEST_PINHOLE * step or (len(ends) == 2 and ends not in seen):
+        if len(path) > LONGEST_LOOP * step or (len(ends) == 2 and ends not in seen):
             kept.append(path)
         seen.add(ends)
     return kept

@@ -7,18 +7,21 @@ import numpy as np
 
 from tubemllm.biomarkers import inputs
 from tubemllm.biomarkers.columns import STENOSIS
-from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.graph import VesselGraph, build_graph
 from tubemllm.biomarkers.junctions import Junctions, follow_vessels, read_junctions, rows_along
-from tubemllm.biomarkers.measurements import Measurements, Occlusion, tabulate
+from tubemllm.biomarkers.measurements import Measurements, tabulate
+from tubemllm.biomarkers.occlusions import find_occlusions
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
 from tubemllm.biomarkers.routes import route
 from tubemllm.biomarkers.stenosis import Profile, read_profile
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
 from tubemllm.imaging.spacing import Spacing
 
-MAIN_SHARE = 0.4  # of the widest branch's diameter; a thinner vessel is not graded
-THINNEST_GRADED = 4.0  # pixels
+# In a coronary frame the thinnest graded vessel is then about 1.5 mm wide.
+GRADED_STEPS = 10
+GRADED_SHARES = 0.4, 0.6  # that limit's own bounds, in the widest branch's diameter
+THINNEST_GRADED = 3.5  # pixels
+MAIN_AREA = 0.15  # of the largest branch's
 SHORTEST_BRANCH = 4  # diameters
 FORK_REACH = 2.0  # junction radii, within which a fork still widens its parent
 
@@ -48,29 +51,26 @@ def measure_xray(
     readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / vessels.size)
     readings |= measure_graph(graph, junctions, len(paths))
 
-    is_single = graph.clear_of_junctions(FORK_REACH) & ~np.isin(
-        graph.runs.owner, junctions.overlaps
-    )
-    diameters = np.where(is_single, graph.widths, np.nan)
-    branches, thinnest = [], 0.0
+    is_joint = ~graph.has_own_walls(FORK_REACH) | np.isin(graph.runs.owner, junctions.overlaps)
+    branches: list[np.ndarray] = []
+    thinnest = None
     ungraded = Missing("no vessel is long and wide enough to have a reference diameter")
     if not len(graph.runs):
         ungraded = NO_VESSELS
     elif points is None:
-        branches, thinnest = _main_branches(graph, junctions, diameters)
+        branches, thinnest = _main_branches(graph, junctions, is_joint)
     elif isinstance(way := route(graph, points), Missing):
         ungraded = way
     else:
         branches = [way]
     profiles = [
-        read_profile(
-            number, graph.points[rows], diameters[rows], graph.on_bridge[rows], graph.step, thinnest
-        )
+        read_profile(number, graph, rows, is_joint, thinnest)
         for number, rows in enumerate(branches, 1)
     ]
-    occlusions = [_occlusion(path) for path in paths]
+    occlusions = find_occlusions(paths, profiles, graph.step)
     readings |= _tightest(profiles) or all_missing(STENOSIS, ungraded)
     counts = {"branches": len(profiles), "possible_occlusions": len(occlusions)}
+    counts["possible_main_occlusions"] = sum(each.branch is not None for each in occlusions)
     readings |= counts if len(graph.runs) else all_missing(list(counts), NO_VESSELS)
 
     branch_of = np.zeros(len(graph.runs), int)
@@ -83,10 +83,10 @@ def measure_xray(
 
 
 def _main_branches(
-    graph: VesselGraph, junctions: Junctions, diameters: np.ndarray
+    graph: VesselGraph, junctions: Junctions, is_joint: np.ndarray
 ) -> tuple[list[np.ndarray], float]:
     """Their points, from the wide end, largest branch first; and the least diameter to grade."""
-    found = []
+    diameters, found = np.where(is_joint, np.nan, graph.widths), []
     for vessel in follow_vessels(graph, junctions):
         rows = rows_along(graph, vessel)
         widths = diameters[rows][np.isfinite(diameters[rows])]
@@ -97,13 +97,11 @@ def _main_branches(
                 (widths.sum(), calibre, rows[:: 1 if first.mean() >= second.mean() else -1])
             )
     found.sort(key=lambda branch: -branch[0])
-    thinnest = max([THINNEST_GRADED, *(MAIN_SHARE * calibre for _, calibre, _ in found)])
+    found = [branch for branch in found if branch[0] >= MAIN_AREA * found[0][0]]
+    widest = max((calibre for _, calibre, _ in found), default=0)
+    least, most = (share * widest for share in GRADED_SHARES)
+    thinnest = max(THINNEST_GRADED, float(np.clip(GRADED_STEPS * graph.step, least, most)))
     return [rows for _, calibre, rows in found if calibre >= thinnest], thinnest
-
-
-def _occlusion(bridge: np.ndarray) -> Occlusion:
-    x, y = np.median(bridge, axis=0).tolist()
-    return Occlusion(x, y, float(norm(np.diff(bridge, axis=0)).sum()))
 
 
 def _tightest(profiles: list[Profile]) -> Readings:

@@ -34,7 +34,7 @@ def measure(
     `between` is two (x, y) points on a vessel of an angiogram.
     """
     pixels = read_image(image)
-    view, given = model._read(pixels, () if mask is None else (mask,), modality)
+    view, given = _read(model, pixels, mask, modality)
     if between is not None and view.modality != "xray":
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
     drawn = None if given else view.draw("vessels")
@@ -45,14 +45,24 @@ def measure(
     if view.modality == "xray":
         return measure_xray(vessels, between=between, **options)
     if vessels.any():
-        options |= fundus_structures(view)
+        options |= _structures(view)
     if given and not _is_field_of(vessels, options.get("field"), pixels):
         options["field"] = None
     return measure_fundus(vessels, **options)
 
 
-def fundus_structures(view: "BaseView") -> dict[str, Any]:
-    """What `measure_fundus` needs of a photograph besides its vessels."""
+def fundus_structures(model: "TubeMLLM", image: Source) -> dict[str, Any]:
+    """What `measure_fundus` takes besides the vessels: arteries, veins, disc and field."""
+    return _structures(_read(model, image, None, "fundus")[0])
+
+
+def _read(
+    model: "TubeMLLM", image: Source, mask: Source | None, modality: str | None
+) -> tuple["BaseView", list[np.ndarray]]:
+    return model._read(image, () if mask is None else (mask,), modality)
+
+
+def _structures(view: "BaseView") -> dict[str, Any]:
     frame = view.frame
     # Segments take their kind from the probabilities, so these masks need no reconnection.
     kinds = {name: view.draw(name, reconnect=False)._probability for name in ("arteries", "veins")}
