@@ -14,10 +14,12 @@ from tubemllm import InputError, TubeMLLM
 from tubemllm.cli import main
 from tubemllm.config import PACKAGED_MODEL
 from tubemllm.data.drawn import draw_angiogram
+from tubemllm.inference.engine import PARTS
 from tubemllm.model.network import Network
 from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
 from tubemllm.training.nano import NanoLearner
+from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import Settings, load_settings
 
@@ -71,6 +73,26 @@ def test_a_run_ends_when_its_time_is_spent_and_stays_ended(tubemdata, tmp_path, 
     assert again.log == timed.log
 
 
+def test_a_finished_run_is_exported_again_only_if_a_graph_is_missing(
+    tubemdata, tmp_path, monkeypatch
+):
+    exports = []
+
+    def export(folder):
+        exports.append(folder)
+        for part in PARTS:
+            (folder / f"{part}.onnx").touch()
+
+    monkeypatch.setattr("tubemllm.training.run.export", export)
+    settings = replace(TINY, steps=1, conversations=0)
+    for _ in range(2):
+        train(settings, tubemdata.folder, tmp_path)
+    assert exports == [tmp_path / "model"]
+    (tmp_path / "model/text_head.onnx").unlink()
+    train(settings, tubemdata.folder, tmp_path)
+    assert len(exports) == 2
+
+
 @pytest.mark.parametrize("objective", ["trajectory", "paper"])
 def test_training_from_the_packaged_weights_leaves_the_vae_frozen(tubemdata, tmp_path, objective):
     settings = replace(TINY, objective=objective, conversations=0)
@@ -93,6 +115,10 @@ def test_the_committed_configs_load(path):
         ("steps = 5\nlr = 1", "no setting 'lr'"),
         ("steps = '5'", "steps is '5'"),
         ("steps = 5\nwarm_up_steps = 0", "at least 1"),
+        ("steps = 5\nlora_rank = 8", "no setting 'lora_rank' for the preset 'nano'"),
+        ("steps = 5\npreset = 'bagel-7b'\ncleaning = true", "no setting 'cleaning'"),
+        ("steps = 5\npreset = 'bagel-7b'\ntext_dropout = 1", "below 1"),
+        ("steps = 5\npreset = 'bagel'", "or bagel-7b"),
         ("seed = 1", "must set `steps`"),
         ("steps = 5\ncrop_sizes = [100]", "multiples of 32"),
         ("steps = 5\n[model]\ntimes = [0.5, 1.0]", "times"),
@@ -130,9 +156,9 @@ def test_two_processes_learn_masks_and_replies(tubemdata, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    train = ["-m", "tubemllm", "train", config, tubemdata.folder, "-o", tmp_path / "run"]
+    command = ["-m", "tubemllm", "train", config, tubemdata.folder, "-o", tmp_path / "run"]
     subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", *launch, *train],
+        [sys.executable, "-m", "torch.distributed.run", *launch, *command],
         check=True,
         env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
     )

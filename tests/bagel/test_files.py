@@ -15,6 +15,7 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 from tubemllm import InputError, TubeMLLM
 from tubemllm.inference.bagel.pictures import fitted
 from tubemllm.model.bagel.config import BagelConfig
+from tubemllm.model.bagel.files import load_network
 from tubemllm.model.bagel.names import stored_name, stored_shape
 from tubemllm.model.bagel.network import BagelNetwork
 from tubemllm.model.bagel.vae import Vae
@@ -167,6 +168,12 @@ def test_a_repository_id_is_found_in_the_hugging_face_cache(tiny_folder, tmp_pat
     assert TubeMLLM.load("someone/tiny-bagel").engine.config.vocabulary == 96
     with pytest.raises(InputError, match="no Hugging Face repository"):
         TubeMLLM.load("someone/another")
+
+
+def test_weights_for_another_device_all_arrive_there(tiny_folder):
+    network = load_network(tiny_folder, BagelConfig.load(tiny_folder), torch.device("meta"))
+    assert {(w.device.type, w.dtype) for w in network.parameters()} == {("meta", torch.bfloat16)}
+    assert [(b.device.type, b.dtype) for b in network.buffers()] == [("meta", torch.float32)]
 
 
 def test_there_are_no_graphs_to_export(tiny_folder):

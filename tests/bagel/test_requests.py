@@ -45,7 +45,7 @@ def tuned(own_folder):
 
 @pytest.fixture
 def script(tuned, monkeypatch):
-    """Has the random model say these replies. It still gives its own verdicts."""
+    """Has the random model say these replies."""
 
     def say(*replies):
         ids = (index for reply in replies for index in tuned.tokenizer.reply(reply)[1:])
@@ -109,19 +109,19 @@ def test_a_count_is_of_the_mask_that_segment_gives(tuned, script, told):
     assert told == [(1, tuned.tokenizer.prompt(standard_prompt("xray", "vessels")))]
 
 
-def test_swapping_two_masks_swaps_the_verdict(tuned, monkeypatch):
-    opening, end = tuned.tokenizer.reply(["<choice>"])[1:-1], tuned.tokenizer.end
-    logits, verdicts = Context.logits, []
+def test_swapping_two_masks_swaps_the_verdict(tuned, script, monkeypatch):
+    logits, likelihood, verdicts = Context.logits, Context.likelihood, []
 
-    def scripted(context):
-        is_weighing = context.hidden.shape[1] > 2 * len("<neither is better>") and not ids[1:]
-        return logits(context) if is_weighing else np.eye(96)[ids.pop(0)]
+    def unscripted(context, ids):
+        with monkeypatch.context() as patch:
+            patch.setattr(Context, "logits", logits)
+            return likelihood(context, ids)
 
-    monkeypatch.setattr(Context, "logits", scripted)
-    monkeypatch.setattr("tubemllm.language.replies.read_out", lambda r, _: (r[-1], None))
-    # Random weights prefer the shortest sentence, so A or B.
+    monkeypatch.setattr(Context, "likelihood", unscripted)
+    monkeypatch.setattr("tubemllm.language.replies.read_out", lambda reply, _: (reply[-1], None))
+    # Random weights prefer the verdicts with fewer pieces, so A or B.
     for masks in ((MASK, ~MASK), (~MASK, MASK), (MASK, MASK)):
-        ids = [*opening, end]
+        script(["<choice>"])
         verdicts.append(tuned.ask("Which?", IMAGE, *masks, modality="xray").text)
     assert sorted(verdicts[:2]) == ["<A is better>", "<B is better>"]
     assert verdicts[2] == "<neither is better>"

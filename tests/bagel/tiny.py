@@ -33,7 +33,11 @@ OWN = {
     "longest_reply": 120,
 }
 SPECIAL = {84: "<|im_start|>", 85: "<|im_end|>", 92: "<|vision_start|>", 93: "<|vision_end|>"}
-CHARACTERS = string.ascii_letters + string.digits + "Ġ.,:;?!<>=_-'/()|+*%&#"  # Ġ is the space
+WORDS = (
+    "These The draw vessels loops components masks aided fundus choice Ġ< Ġthe Ġare Ġis Ġhas Ġyou "
+    "Ġthat Ġgave Ġmask Ġvessels Ġloops Ġcomponents Ġbetter Ġtopology Ġimage Ġof Ġand Ġin Ġmany Ġa"
+)
+PIECES = [*string.ascii_lowercase, *string.digits, *"ABIMNTXYĠ.,:?<>=_-", *WORDS.split()]
 
 
 def write_json(folder, **files):
@@ -42,8 +46,9 @@ def write_json(folder, **files):
 
 
 def write_tokenizer(folder):
-    """Byte-level like Qwen's, with a piece for each character."""
-    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(CHARACTERS)}, []))
+    """Byte-level like Qwen's, where Ġ is a space. A word is one piece, or is spelled."""
+    vocabulary = {piece: index for index, piece in enumerate(PIECES)}
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], ignore_merges=True))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens([SPECIAL.get(i, f"<|spare {i}|>") for i in range(84, 96)])

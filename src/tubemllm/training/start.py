@@ -44,4 +44,4 @@ def add_scale(network: Network, tokenizer: Tokenizer, levels: list[str]) -> None
     curves = torch.cat([along * 0 + 0.6, 1.5 * along, (3 * along).sin(), (3 * along).cos() / 2], 1)
     with torch.no_grad():
         vectors = 0.4 * curves @ torch.randn(curves.shape[1], embedding.shape[1])
-        embedding[[tokenizer.ids[level] for level in levels]] = vectors
+        embedding[[tokenizer.ids[level] for level in levels]] = vectors.to(embedding.device)

@@ -52,8 +52,10 @@ def _fill(module: nn.Module, path: Path, device: torch.device) -> None:
     """Tensor by tensor. On the CPU they stay mapped from the file, and are read when used."""
     ours = module.state_dict()
     wanted = {stored_name(name): stored_shape(name, each) for name, each in ours.items()}
+    # A file cannot be mapped if it is larger than the host's memory, which a GPU does not need.
+    backend = "mmap" if device.type == "cpu" else "pread"
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "pt", backend=backend) as file:
             headers = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
             _require_shapes({n: tuple(h.get_shape()) for n, h in headers.items()}, wanted, path)
             is_single = all(header.get_dtype() == "F32" for header in headers.values())
@@ -62,7 +64,7 @@ def _fill(module: nn.Module, path: Path, device: torch.device) -> None:
                 name: file.get_tensor(stored_name(name)).view(each.shape).to(device, dtype)
                 for name, each in ours.items()
             }
-    except (OSError, SafetensorError) as error:
+    except (OSError, RuntimeError, SafetensorError) as error:
         raise InputError(f"cannot load {path}: {error}") from error
     module.load_state_dict(tensors, assign=True)
 

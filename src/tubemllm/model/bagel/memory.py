@@ -1,4 +1,7 @@
-"""How much memory BAGEL needs beside its weights, in bytes, for the largest pictures."""
+"""How much memory BAGEL needs beside its weights, in bytes, for the largest pictures.
+
+The factors were fitted to the peaks of full-size passes in bfloat16, traced on fake tensors.
+"""
 
 import psutil
 import torch
@@ -20,17 +23,15 @@ def to_sample(config: BagelConfig) -> int:
     sizes, tokens = config.transformer, longest_sequence(config)
     cache = 4 * sizes.layers * sizes.key_value_heads * sizes.width // sizes.heads
     # Guidance keeps two long caches, and a step builds a third and stacks it.
-    return (
-        max(tokens * (4 * cache + 12 * sizes.width), _vae(config) + 2 * tokens * cache)
-        + _mask(tokens) // 4
-    )
+    stepping = tokens * (4 * cache + 12 * sizes.width)
+    return _mask(tokens) // 4 + max(stepping, _vae(config) + 2 * tokens * cache)
 
 
 def to_learn(config: BagelConfig) -> int:
     """Each layer's input is kept, and one layer at a time is computed again."""
     sizes, tokens = config.transformer, longest_sequence(config)
     kept = 4 * sizes.layers * sizes.width
-    one_layer = 12 * sizes.mlp_width + 48 * sizes.width
+    one_layer = 12 * sizes.mlp_width + 56 * sizes.width
     return tokens * kept + _mask(tokens) + max(tokens * one_layer, _vae(config))
 
 
