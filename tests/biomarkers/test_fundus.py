@@ -134,6 +134,8 @@ def test_a_given_mask_is_measured_whatever_the_image(model, background, modality
     for column in ("density", "calibre_px", "tortuosity", "segments", "bridges"):
         assert found[column] == pytest.approx(as_it_is[column]), column
     assert found["segments"] == 2
+    if background != "the mask":
+        assert found.get("artery_density") is found.get("avr") is None
 
 
 def test_a_given_mask_of_a_photograph_gets_the_models_field_and_kinds(model, photograph, vessels):

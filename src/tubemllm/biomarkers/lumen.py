@@ -24,6 +24,7 @@ FITTED_EVERY = {"fundus": 3, "xray": 2}  # points
 SMOOTHING, CALIBRATION_SMOOTHING = 1.5, 4  # points along the vessel
 CALIBRATION_SECTIONS = 64
 LEAST_BLUR, LEAST_RADIUS = 0.35, 0.4  # pixels
+LEAST_SHARE = 0.6  # of the mask's radius; a fit below it has taken width for blur
 LEAST_FIT = 0.5  # the correlation between a section and its tube
 # The weight of the mask's radius, against a section that fits no tube at all. A light reflex
 # misleads the fit in a photograph, while in an angiogram the mask blunts a stenosis.
@@ -132,7 +133,9 @@ def _closer(tubes: _Tubes, mask_trust: float) -> _Tubes:
     return replace(
         tubes,
         centres=centres.clip(-2 * limit, 2 * limit),
-        radii=radii.clip(LEAST_RADIUS, 0.85 * tubes.reaches),
+        radii=radii.clip(
+            np.maximum(LEAST_RADIUS, LEAST_SHARE * tubes.mask_radii), 0.85 * tubes.reaches
+        ),
     )
 
 

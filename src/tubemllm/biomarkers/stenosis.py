@@ -16,7 +16,7 @@ STEEPEST_TAPER = 1.15  # the most that a reference exceeds the narrower shoulder
 STEP_DEPTH = 0.7  # of a dip's full depth
 DEEPEST_STEP = 0.35  # of the reference
 STANDS_OUT = 4  # standard deviations
-LEAST_LOSS = 1.1  # pixels; a mask's width flickers by one
+LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 SEEN_IN_MASK = 0.5  # the share of a lesion's depth that the mask must show too
 SHORTEST_STRETCH, SCATTER_LAG = 8, 6  # points
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
@@ -10,11 +11,13 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.read import Source, read_image
 from tubemllm.imaging.spacing import Spacing
+from tubemllm.topology.skeleton import NEIGHBOURS
 
 if TYPE_CHECKING:
     from tubemllm.inference.api import TubeMLLM
     from tubemllm.inference.base_view import BaseView
 
+FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
 LEAST_IN_FIELD = 0.9  # of a given mask
 LEAST_FIELD_CONTRAST = 4  # grey levels between the field's background and the padding
 SAMPLES_ACROSS = 300
@@ -64,9 +67,14 @@ def _read(
 
 def _structures(view: "BaseView") -> dict[str, Any]:
     frame = view.frame
-    # Segments take their kind from the probabilities, so these masks need no reconnection.
-    kinds = {name: view.draw(name, reconnect=False)._probability for name in ("arteries", "veins")}
-    return {name: _in_whole_image(belief, frame) for name, belief in kinds.items()} | {
+    # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
+    # network, and tells the two apart no better.
+    veins = view.draw("veins", reconnect=False)._probability
+    is_vessel = (view.draw("vessels")._probability > FAINTEST_VESSEL).view(np.uint8)
+    arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
+    return {
+        "arteries": _in_whole_image(arteries, frame),
+        "veins": _in_whole_image(veins, frame),
         "disc": view.draw("disc").mask,
         "field": frame.paste(frame.field.mask(frame.field.shape)),
     }
