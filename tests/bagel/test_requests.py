@@ -7,9 +7,10 @@ import pytest
 import torch
 from bagel import tiny
 from safetensors.torch import load_file, save_file
-from tokenizers import ByteLevelBPETokenizer
 
 pytest.importorskip("transformers", reason="needs the bagel extra")
+
+from tokenizers import ByteLevelBPETokenizer
 
 from tubemllm import DeclinedError, TubeMLLM, topology
 from tubemllm.data.drawn import draw_angiogram
