@@ -8,8 +8,10 @@ from biomarkers.tubes import line, mask_of, placed, straight, wave
 from tubemllm.benchmark.biomarkers import rotated
 from tubemllm.biomarkers import measure_fundus
 from tubemllm.biomarkers.equivalents import knudtson
+from tubemllm.errors import DeclinedError
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.inference.measuring import measure
+from tubemllm.inference.view import View
 
 SIZE, RADIUS = 420, 36
 ARTERIES, VEINS = (8, 7.5, 7, 6, 5, 4.5, 3), (11, 10, 9, 8, 6, 5, 3)
@@ -142,3 +144,18 @@ def test_a_given_mask_of_a_photograph_gets_the_models_field_and_kinds(model, pho
     given, own = measure(model, photograph, mask=vessels).values, measure(model, photograph).values
     assert given["density"] == own["density"] > 1.2 * vessels.mean()
     assert given["avr"] == pytest.approx(own["avr"], abs=0.1)
+
+
+def test_a_model_that_draws_only_vessels_still_measures(model, photograph, monkeypatch):
+    draw = View.draw
+
+    def draw_vessels_only(view, structure, *args, **options):
+        if structure != "vessels":
+            raise DeclinedError(structure)
+        return draw(view, structure, *args, **options)
+
+    monkeypatch.setattr(View, "draw", draw_vessels_only)
+    found = measure(model, photograph)
+    assert found.values["density"] > 0.05
+    assert found.reasons["avr"] == "no optic disc was found"
+    assert "not told apart" in found.reasons["vein_calibre_px"]

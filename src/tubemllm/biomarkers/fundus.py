@@ -70,7 +70,7 @@ def measure_fundus(
         distances = circle.radii_to(graph.points)
         for zone, (inner, outer) in ZONES.items():
             readings[f"{zone}in_view"], density = _cover(circle, inner, outer, visible, vessels)
-            inside = (distances >= inner) & (distances <= outer) & np.isfinite(density)
+            inside = (distances >= inner) & (distances <= outer) & (density > 0)
             readings |= _measure_region(zone, graph, junctions, kinds, extent, density, inside)
     else:
         readings |= all_missing([*DISC, *_zone_columns()], NO_DISC)

@@ -1,13 +1,14 @@
 """From an image to its biomarkers, through the model's masks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
-from tubemllm.errors import InputError
+from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.read import Source, read_image
 from tubemllm.imaging.spacing import Spacing
@@ -67,17 +68,18 @@ def _read(
 
 def _structures(view: "BaseView") -> dict[str, Any]:
     frame = view.frame
-    # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
-    # network, and tells the two apart no better.
-    veins = view.draw("veins", reconnect=False)._probability
-    is_vessel = (view.draw("vessels")._probability > FAINTEST_VESSEL).view(np.uint8)
-    arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
-    return {
-        "arteries": _in_whole_image(arteries, frame),
-        "veins": _in_whole_image(veins, frame),
-        "disc": view.draw("disc").mask,
-        "field": frame.paste(frame.field.mask(frame.field.shape)),
-    }
+    found = {"field": frame.paste(frame.field.mask(frame.field.shape))}
+    # A tuned model may draw vessels only. What needs more is then missing, with a reason.
+    with suppress(DeclinedError):
+        found["disc"] = view.draw("disc").mask
+    with suppress(DeclinedError):
+        # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
+        # network, and tells the two apart no better.
+        veins = view.draw("veins", reconnect=False)._probability
+        is_vessel = (view.draw("vessels")._probability > FAINTEST_VESSEL).view(np.uint8)
+        arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
+        found["arteries"], found["veins"] = (_in_whole_image(m, frame) for m in (arteries, veins))
+    return found
 
 
 def _in_whole_image(picture: np.ndarray, frame: Frame) -> np.ndarray:
