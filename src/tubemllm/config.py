@@ -42,6 +42,11 @@ class ModelConfig:
     # The long side of the field of view, in pixels, as the network sees it.
     field_width: dict[str, int] = field(default_factory=lambda: {"fundus": 640, "xray": 416})
     threshold: dict[str, float] = field(default_factory=lambda: {"fundus": 0.5, "xray": 0.5})
+    screens_pictures: bool = False  # calls a picture with too few or odd vessels ungradable
+    # A model that was tuned to one kind of image:
+    modality: str = ""  # takes every image for this, unless it is empty
+    bright_vessels: bool = False  # sees each image inverted
+    structures: tuple[str, ...] = ("vessels", "arteries", "veins", "disc")  # can still draw these
 
     def save(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -21,7 +21,7 @@ from tubemllm.imaging.read import read_image, read_mask, require_same_size
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.write import write_mask
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.identity import model_hash
+from tubemllm.inference.identity import is_large, model_hash
 from tubemllm.training.settings import Settings
 
 WORDINGS_SHARE = {"quick": 0.01, "budget": 0.4, "published": 0.4}
@@ -136,7 +136,8 @@ class ModelJob(Job):
         return "reconnected"
 
     def load(self) -> TubeMLLM:
-        return TubeMLLM.load(self.model, threads=1, device=self.bench.device)
+        threads = 0 if is_large(self.model) else 1
+        return TubeMLLM.load(self.model, threads=threads, device=self.bench.device)
 
     def fingerprint(self) -> str:
         images = fingerprint_of_images(self.bench.tested("fundus", "xray"))

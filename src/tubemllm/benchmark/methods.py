@@ -11,7 +11,7 @@ from tubemllm.benchmark.rows import FIELD_WIDTH
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.segmentation import LIMITS, finish
+from tubemllm.inference.segmentation import LIMITS, finish, mend
 
 if TYPE_CHECKING:
     from tubemllm.benchmark.baselines.learner import BaselineLearner
@@ -59,15 +59,7 @@ def _reconnected(
     modality: str,
     given: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    return finish(
-        belief,
-        frame,
-        structure="vessels",
-        modality=modality,
-        threshold=0.5,
-        reconnect=True,
-        given=given,
-    ).mask
+    return finish(mend(belief, "vessels", modality, 0.5, True), frame, given).mask
 
 
 def _three_ways(

@@ -10,7 +10,7 @@ from tubemllm.errors import InputError
 EXTRAS = {
     "train": ("torch", "safetensors", "onnx", "onnxscript", "huggingface_hub"),
     "benchmark": ("monai", "matplotlib"),
-    "bagel": ("transformers", "diffusers", "peft"),
+    "bagel": ("transformers", "diffusers", "peft", "psutil"),
     "cluster": ("distributed",),
     "web": ("fastapi", "uvicorn"),
 }

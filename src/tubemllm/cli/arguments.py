@@ -58,6 +58,13 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument("reference", type=Path, metavar="REFERENCE", help="a file or a folder")
     score.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
+    finetune = command("finetune", "finetune", "tune the model to your own images and masks")
+    finetune.add_argument("images", type=Path, metavar="IMAGES", help="a folder")
+    finetune.add_argument("masks", type=Path, metavar="MASKS", help="a folder, paired by name")
+    finetune.add_argument("-o", "--out", type=Path, required=True, help="the new model's folder")
+    finetune.add_argument("--minutes", type=_duration, default=5.0, help="default: 5")
+    _add_model_options(finetune)
+
     data = command("data", "training", "build TubeMData from labelled images")
     data.add_argument("source", type=Path, metavar="MANIFEST_OR_IMAGES")
     data.add_argument("masks", nargs="?", type=Path, metavar="MASKS", help="with IMAGES")
@@ -173,3 +180,9 @@ def _point(text: str) -> tuple[float, float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a point such as 120,85") from None
     return x, y
+
+
+def _duration(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)

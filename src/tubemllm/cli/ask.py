@@ -12,11 +12,12 @@ def ask(options: Namespace) -> int:
     target = options.save_mask
     if target and target.exists():
         raise InputError(f"{target} exists already: choose another name for --save-mask")
-    reply = TubeMLLM.load(options.model).ask(
+    reply = TubeMLLM.load(options.model, device=options.device).ask(
         options.question,
         options.image,
         *options.masks,
         modality=options.modality,
+        frame=options.frame,
         unaided=options.unaided,
     )
     shown = {name: getattr(reply, name) for name in ("text", "value", "modality", "declined")}

@@ -41,11 +41,11 @@ def score(options: Namespace) -> int:
     else:
         rows = list(scores.items())
         report = {**rows[0][1]}
-    print(json.dumps(report, indent=2) if options.json else _table(rows))
+    print(json.dumps(report, indent=2) if options.json else table(rows))
     return int(bool(failures))
 
 
-def _table(rows: list[tuple[str, dict[str, float]]]) -> str:
+def table(rows: list[tuple[str, dict[str, float]]]) -> str:
     width = max(len(name) for name, _ in rows)
     lines = [" " * width + "".join(f"  {key:>6}" for key in topology.METRICS)]
     for name, row in rows:

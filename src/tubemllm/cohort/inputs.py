@@ -11,6 +11,7 @@ from tubemllm.cohort.folder import PICTURE_FOLDERS
 from tubemllm.cohort.journal import JOURNAL
 from tubemllm.errors import InputError
 from tubemllm.imaging.files import find_images, pair_files
+from tubemllm.imaging.names import unique_names
 from tubemllm.spreadsheet import read_table
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -123,19 +124,17 @@ def _locate(written: str, listing: Path) -> Path:
     """A relative path starts at the list's folder or, if nothing is there, at the current one."""
     path = Path(os.path.expanduser(written.replace("\\", "/")))  # noqa: PTH111 (it never raises)
     beside = listing.parent / path
-    return path if os.path.isfile(path) and not os.path.isfile(beside) else beside  # noqa: PTH113
+    is_here = os.path.isfile(path) and not os.path.isfile(beside)  # noqa: PTH113
+    return Path(os.path.normpath(path if is_here else beside))
 
 
 def _named(items: list[Item]) -> list[Item]:
-    """Name listed files as named ones are. A file that is listed twice gets two names."""
-    paths = [item.path for item in items if not item.name and os.path.isfile(item.path)]  # noqa: PTH113
-    names = {found.path: found.name for found in find_images(paths)}
-    taken, tries, named = set[str](), Counter[str](), []
-    for item in items:
-        name = base = item.name or names.get(item.path) or item.path.stem or "missing"
-        while name.casefold() in taken:
-            tries[base] += 1
-            name = f"{base}_{tries[base] + 1}"
-        taken.add(name.casefold())
-        named.append(replace(item, name=name))
-    return named
+    """A file that is listed twice gets two names."""
+    wanted = [
+        ("", item.name, "")
+        if item.name
+        else (item.path.parent.name, item.path.stem, item.path.suffix)
+        for item in items
+    ]
+    names = unique_names([(root, name.strip(".") or "unnamed", end) for root, name, end in wanted])
+    return [replace(item, name=name) for item, name in zip(items, names, strict=True)]

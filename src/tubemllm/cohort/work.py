@@ -53,6 +53,7 @@ def _model(request: Request, threads: int) -> TubeMLLM:
         request.model,
         threads=threads,
         device=request.device,
+        keep_ungradable=request.keep_ungradable,
     )
 
 
@@ -93,7 +94,7 @@ def _drawn(result: Segmentation, image: np.ndarray) -> tuple[dict, dict[str, byt
     row: dict = {
         name: getattr(result, name) for name in ("status", "reason", "modality", "structure")
     }
-    row["quality"] = round(result.quality, 3)
+    row["quality"] = result.quality
     if result.status == "ok" or result.mask.any():
         row |= {"components": result.components, "loops": result.loops}
         row |= {"bridges": len(result.bridges), "dropped_area_px": result.dropped_area}

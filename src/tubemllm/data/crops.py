@@ -12,6 +12,7 @@ from tubemllm.imaging.normalise import normalise
 
 # A narrow camera angle enlarges the disc, and the disc sets were all taken with one.
 ZOOM, DISC_ZOOM = {"fundus": (0.75, 1.5), "xray": (0.7, 1.3)}, (0.45, 1.2)
+PLAIN_ZOOM = (0.85, 1.2)
 
 
 @dataclass
@@ -27,11 +28,18 @@ class Window:
     """A randomly placed, turned, mirrored and scaled square of a source."""
 
     def __init__(
-        self, source: Source, structure: str, size: int, field_width: int, rng: Generator
+        self,
+        source: Source,
+        structure: str,
+        size: int,
+        field_width: int,
+        rng: Generator,
+        is_plain: bool = False,
     ) -> None:
         self.size = size
         self.source_size = np.array(source.image.shape[1::-1], np.float32)
         zoom = ZOOM[source.modality] if "vessels" in source.coverage else DISC_ZOOM
+        zoom = PLAIN_ZOOM if is_plain else zoom
         scale = field_width / self.source_size.max() * np.exp(rng.uniform(*np.log(zoom)))
         angle, stretch = rng.uniform(0, 2 * np.pi), np.exp(rng.normal(0, 0.05))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -63,9 +71,10 @@ def make_crop(
     field_width: int,
     rng: Generator,
     candidate: np.ndarray | None = None,
+    is_plain: bool = False,
 ) -> Crop:
     """`structure` is what the crop should show. `candidate` is a mask to cut along with it."""
-    window = Window(source, structure, size, field_width, rng)
+    window = Window(source, structure, size, field_width, rng, is_plain)
     lines = {name: window.trace(points) for name, points in source.centrelines.items()}
     labels = {
         name: np.maximum(window.cut(coverage) / np.float32(255), lines[name])
@@ -82,6 +91,9 @@ def make_crop(
     occlusion = np.zeros((size, size), bool)
     if source.modality == "xray" and rng.random() < 0.35:
         image, occlusion = _occlude(image, labels["vessels"], lines["vessels"], rng)
+    if is_plain:
+        pixels = (image.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+        return Crop(normalise(pixels, field, source.modality), labels, lines, occlusion, candidate)
 
     vessels = labels.get("vessels", np.zeros((size, size), np.float32))
     if source.modality == "fundus" or rng.random() < 0.25:

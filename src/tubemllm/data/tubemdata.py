@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,9 +42,15 @@ def build(rows: list[Row], folder: Path, recipe: Recipe, model: TubeMLLM | None 
     `model` is an earlier stage of the one to be trained; evidence is measured against its masks.
     """
     require_separate_splits(rows)
+    return write(_prepare(rows), folder, recipe, model)
+
+
+def write(
+    prepared: Iterable[Source], folder: Path, recipe: Recipe, model: TubeMLLM | None = None
+) -> dict:
     _clear(folder)
     rng = np.random.default_rng(recipe.seed)
-    sources = [*_prepare(rows), *_drawn_sources(recipe.drawn_trees, rng)]
+    sources = [*prepared, *_drawn_sources(recipe.drawn_trees, rng)]
     facts = _facts(sources, recipe, model, rng) if recipe.samples else []
     for source in sources:
         source.save(folder / SOURCES)

@@ -11,7 +11,7 @@ LONGEST_PART = 200
 
 _FRAME = re.compile(r"(.+)_frame\d{4,}")
 # A folder called a.png would stand where the mask of a.jpg goes.
-_FOLDER_LIKE_AN_OUTPUT = re.compile(r"\.(?=(png|jpg|csv)/)", re.IGNORECASE)
+_FOLDER_LIKE_AN_OUTPUT = re.compile(r"\.(?=(png|jpg|graphml)/)", re.IGNORECASE)
 
 
 def folded(name: str) -> str:

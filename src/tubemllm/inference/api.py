@@ -1,11 +1,13 @@
 """`TubeMLLM`: images and text go in; a mask, text or both come out."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
 
 from tubemllm.config import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
+from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import Source, read_image, read_mask, require_same_size
 from tubemllm.inference.base_view import BaseView
 from tubemllm.inference.dialogue import Dialogue, Reply
@@ -21,24 +23,40 @@ SHORTEST_SIDE = 32
 
 
 class TubeMLLM:
-    """An image or mask is a path, a NumPy array or a Pillow image.
+    """An image or mask is a path, a file's bytes, a NumPy array or a Pillow image.
 
-    `modality` is "fundus" or "xray"; it is detected unless it is given.
+    `modality` is "fundus" or "xray"; it is detected unless it is given. `frame` is a cine's, from
+    1; the best filled is taken unless it is given.
     """
 
-    def __init__(self, engine: Engine, tokenizer: Vocabulary, make_view: ViewMaker = View) -> None:
+    remembered_images = 1  # further requests about these skip the encoder
+
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Vocabulary,
+        make_view: ViewMaker = View,
+        keep_ungradable: bool = False,
+    ) -> None:
         self.engine, self.tokenizer, self._make_view = engine, tokenizer, make_view
-        self._latest: tuple[np.ndarray, str | None, BaseView] | None = None
+        self._keep_ungradable = keep_ungradable
+        self._views: dict[tuple, BaseView] = {}
 
     @classmethod
     def load(
-        cls, folder_or_repo_id: str | Path | None = None, *, threads: int = 0, device: str = "cpu"
+        cls,
+        folder: str | Path | None = None,
+        *,
+        threads: int = 0,
+        device: str = "cpu",
+        keep_ungradable: bool = False,
     ) -> "TubeMLLM":
         """The packaged model, the one in a folder, or the one in a Hugging Face repository.
 
         With 0 `threads` it uses every core. BAGEL, and any model on "cuda", runs on PyTorch.
+        An ungradable picture gets an empty mask, unless `keep_ungradable` is set.
         """
-        return cls(*open_model(locate(folder_or_repo_id), threads, device))
+        return cls(*open_model(locate(folder), threads, device), keep_ungradable)
 
     def __call__(
         self,
@@ -46,6 +64,7 @@ class TubeMLLM:
         image: Source,
         *masks: Source,
         modality: str | None = None,
+        frame: int | None = None,
         reconnect: bool = True,
         unaided: bool = False,
     ) -> Reply:
@@ -54,7 +73,7 @@ class TubeMLLM:
         `unaided` has the model estimate and judge without exact measurements, as in the paper.
         """
         require_usable_prompt(prompt)
-        view, given = self._read(image, masks, modality)
+        view, given = self.look(image, *masks, modality=modality, frame=frame)
         return Dialogue(view, self.tokenizer, prompt, given, not unaided).reply(reconnect)
 
     def segment(
@@ -64,11 +83,14 @@ class TubeMLLM:
         reconnect: bool = True,
         *,
         modality: str | None = None,
+        frame: int | None = None,
     ) -> Segmentation:
         """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
         if prompt is None or self._is_drawn_unread(prompt):
-            return self._read(image, (), modality)[0].draw("vessels", reconnect, prompt)
-        return _mask_of(self(prompt, image, modality=modality, reconnect=reconnect), prompt)
+            view, _ = self.look(image, modality=modality, frame=frame)
+            return view.draw("vessels", reconnect, prompt)
+        reply = self(prompt, image, modality=modality, frame=frame, reconnect=reconnect)
+        return _mask_of(reply, prompt)
 
     def refine(
         self,
@@ -78,12 +100,14 @@ class TubeMLLM:
         reconnect: bool = True,
         *,
         modality: str | None = None,
+        frame: int | None = None,
     ) -> Segmentation:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
         if prompt is None or self._is_drawn_unread(prompt):
-            view, (given,) = self._read(image, (mask,), modality)
+            view, (given,) = self.look(image, mask, modality=modality, frame=frame)
             return view.refine(view.read_mask(given), reconnect, prompt)
-        return _mask_of(self(prompt, image, mask, modality=modality, reconnect=reconnect), prompt)
+        reply = self(prompt, image, mask, modality=modality, frame=frame, reconnect=reconnect)
+        return _mask_of(reply, prompt)
 
     def ask(
         self,
@@ -91,23 +115,29 @@ class TubeMLLM:
         image: Source,
         *masks: Source,
         modality: str | None = None,
+        frame: int | None = None,
         unaided: bool = False,
     ) -> Reply:
         """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
-        return self(question, image, *masks, modality=modality, unaided=unaided)
+        return self(question, image, *masks, modality=modality, frame=frame, unaided=unaided)
 
     def _is_drawn_unread(self, prompt: str) -> bool:
         require_usable_prompt(prompt)
         return self.tokenizer.draws_any_prompt
 
-    def _read(
-        self, image: Source, masks: tuple[Source, ...], modality: str | None
+    def _read(self, image: Source, masks: tuple, modality: str | None) -> tuple:
+        return self.look(image, *masks, modality=modality)
+
+    def look(
+        self, image: Source, *masks: Source, modality: str | None = None, frame: int | None = None
     ) -> tuple[BaseView, list[np.ndarray]]:
+        """The encoded image that all requests start from, and the masks as arrays."""
         if modality not in (None, *MODALITIES):
             raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
         if len(masks) > 2:
             raise InputError(f"at most two masks can be given, not {len(masks)}")
-        pixels, given = read_image(image), [read_mask(mask) for mask in masks]
+        pixels = read_image(image) if frame is None else open_picture(image).frame(frame)
+        given = [read_mask(mask) for mask in masks]
         if min(pixels.shape[:2]) < SHORTEST_SIDE:
             raise InputError(
                 f"the image is {pixels.shape[1]}×{pixels.shape[0]} pixels; "
@@ -115,13 +145,14 @@ class TubeMLLM:
             )
         for mask in given:
             require_same_size(mask, pixels.shape)
-        # Further requests about the same picture skip the encoder. Other threads may replace
-        # `_latest` at any time, so it is read once and written whole.
-        latest = self._latest
-        if not (latest and latest[1] == modality and _same_pixels(latest[0], pixels)):
+        key = hashlib.sha256(np.ascontiguousarray(pixels)).digest(), pixels.shape, modality
+        if not (view := self._views.get(key)):
             view = self._make_view(self.engine, self.tokenizer, pixels, modality)
-            self._latest = latest = pixels.copy(), modality, view
-        return latest[2], given
+            view.keep_ungradable = self._keep_ungradable
+        # Other threads may replace `_views` at any time, so it is read once and written whole.
+        others = [entry for entry in self._views.items() if entry[0] != key]
+        self._views = dict([*others, (key, view)][-self.remembered_images :])
+        return view, given
 
 
 def require_usable_prompt(prompt: str) -> None:
@@ -131,10 +162,6 @@ def require_usable_prompt(prompt: str) -> None:
         raise InputError("the prompt is empty")
     if len(prompt) > LONGEST_PROMPT:
         raise InputError(f"the prompt has {len(prompt)} characters; the limit is {LONGEST_PROMPT}")
-
-
-def _same_pixels(first: np.ndarray, second: np.ndarray) -> bool:
-    return np.array_equal(first[::64], second[::64]) and np.array_equal(first, second)
 
 
 def _mask_of(reply: Reply, prompt: str) -> Segmentation:

@@ -1,16 +1,22 @@
 """What every model's view of an image offers: a context to talk in, and masks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tubemllm.errors import DeclinedError
 from tubemllm.imaging.frame import Frame
 from tubemllm.inference.context import Context, Piece
-from tubemllm.inference.segmentation import Segmentation, finish
+from tubemllm.inference.quality import Assessment
+from tubemllm.inference.segmentation import Segmentation, Sketch, finish, mend
+from tubemllm.language.replies import STRUCTURES
 
 KEPT_MASKS = 8  # of one image
+
+Kept = TypeVar("Kept")
 
 
 class Given(NamedTuple):
@@ -23,47 +29,87 @@ class Given(NamedTuple):
 
 
 class BaseView(ABC):
-    """Threads may share a view: at worst, two of them draw the same mask."""
+    """Threads may share a view: at worst, two of them draw the same mask.
+
+    A `prompt` is the user's own wording, if all that it asks for is the mask.
+    """
 
     context: Context  # with the image read
+    structures: tuple[str, ...] = STRUCTURES  # that the model can draw
+    keep_ungradable = False
 
     def __init__(self, frame: Frame, modality: str, threshold: float) -> None:
         self.frame, self.modality, self.threshold = frame, modality, threshold
+        self._sketches: dict[tuple, Sketch] = {}
         self._finished: dict[tuple, Segmentation] = {}
+
+    def assess(self) -> Assessment:
+        return Assessment(None)
+
+    def withholds_masks(self) -> bool:
+        return bool(self.assess().reason) and not self.keep_ungradable
+
+    def sketch(self, structure: str, reconnect: bool = True, prompt: str | None = None) -> Sketch:
+        """At the frame's size, and whether or not the picture is gradable."""
+        if structure not in self.structures:
+            raise DeclinedError(
+                f"this model was tuned to draw {' and '.join(self.structures)} only"
+            )
+        request = structure, reconnect, self._wording(prompt)
+        return _kept(
+            self._sketches, request, lambda: self._mend(self._draw(*request), structure, reconnect)
+        )
 
     def draw(
         self, structure: str, reconnect: bool = True, prompt: str | None = None
     ) -> Segmentation:
-        """`prompt` is the user's own wording, if all that it asks for is this mask."""
-        request = structure, reconnect, prompt
-        kept = self._finished.get(request)
-        if kept is None:
-            kept = self._draw(*request)
-            recent = list(self._finished.items())[1 - KEPT_MASKS :]
-            self._finished = dict([*recent, (request, kept)])
+        request = structure, reconnect, self._wording(prompt)
+
+        def drawn() -> Segmentation:
+            if self.withholds_masks():
+                nothing = np.zeros(self.frame.shape, np.float32)
+                return self._finish(self._mend(nothing, structure, False))
+            return self._finish(self.sketch(*request))
+
+        kept = _kept(self._finished, request, drawn)
         # The caller may edit what it gets.
         return replace(kept, mask=kept.mask.copy(), bridges=[path.copy() for path in kept.bridges])
+
+    def refine(
+        self, given: Given, reconnect: bool = True, prompt: str | None = None
+    ) -> Segmentation:
+        probability = None if self.withholds_masks() else self._refine(given, reconnect, prompt)
+        if probability is None:
+            return self.draw("vessels", reconnect)
+        return self._finish(self._mend(probability, "vessels", reconnect), given)
 
     @abstractmethod
     def read_mask(self, mask: np.ndarray) -> Given: ...
 
     @abstractmethod
-    def refine(
-        self, given: Given, reconnect: bool = True, prompt: str | None = None
-    ) -> Segmentation: ...
+    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
+        """The probability, at the frame's size."""
 
     @abstractmethod
-    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> Segmentation: ...
+    def _refine(self, given: Given, reconnect: bool, prompt: str | None) -> np.ndarray | None:
+        """The probability, or None if the mask is better drawn anew."""
 
-    def _finish(
-        self, probability: np.ndarray, structure: str, reconnect: bool, given: Given | None = None
-    ) -> Segmentation:
-        return finish(
-            self.frame.within_field(probability),
-            self.frame,
-            structure=structure,
-            modality=self.modality,
-            threshold=self.threshold,
-            reconnect=reconnect,
-            given=(given.mask, given.reduced) if given else None,
-        )
+    def _wording(self, prompt: str | None) -> str | None:
+        """As much of the prompt as the mask depends on."""
+        return prompt
+
+    def _mend(self, probability: np.ndarray, structure: str, reconnect: bool) -> Sketch:
+        inside = self.frame.within_field(probability)
+        return mend(inside, structure, self.modality, self.threshold, reconnect)
+
+    def _finish(self, sketch: Sketch, given: Given | None = None) -> Segmentation:
+        finished = finish(sketch, self.frame, (given.mask, given.reduced) if given else None)
+        return replace(finished, **self.assess()._asdict())
+
+
+def _kept(store: dict[tuple, Kept], request: tuple, make: Callable[[], Kept]) -> Kept:
+    if (kept := store.get(request)) is None:
+        kept = store[request] = make()
+        for oldest in list(store)[:-KEPT_MASKS]:
+            store.pop(oldest, None)
+    return kept

@@ -58,6 +58,9 @@ class Dialogue:
             self._drawn = self.view.refine(self._given[0], reconnect, instruction)
         elif drawing:
             self._drawn = self.view.draw(drawing, reconnect, instruction)
+        if self._drawn and self.view.withholds_masks():
+            text = f"This picture is ungradable: {self._drawn.reason}."
+            return Reply(text, None, self.view.modality, False, self._drawn)
         if COMPARE in tokens and self._drawn:
             own = topology.Reference(self._drawn.mask)
             self._comparisons = [compare(topology.Reference(mask), own) for mask in self.masks]

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from tubemllm.config import PACKAGED_MODEL
+from tubemllm.model.locate import locate
 
 SAMPLED_BYTES = 1 << 26  # a larger file counts by its size and by this much, spread over it
 SAMPLES = 1024
@@ -28,5 +28,6 @@ def is_large(model: str | Path | None) -> bool:
 
 
 def _files(model: str | Path | None) -> list[Path]:
-    folder = PACKAGED_MODEL if model is None else Path(model)
-    return sorted(p for p in folder.iterdir() if p.suffix in (".json", ".safetensors", ".onnx"))
+    return sorted(
+        p for p in locate(model).iterdir() if p.suffix in (".json", ".safetensors", ".onnx")
+    )

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tubemllm.imaging.frame import Frame
+from tubemllm.inference.segmentation import Sketch
 from tubemllm.topology import label_components
 
 # Dice as a logistic function of 1, confidence, log(tree) and log(clutter), fitted on spoilt and
@@ -12,7 +14,8 @@ from tubemllm.topology import label_components
 DICE_WEIGHTS = {"fundus": (-1.58, 1.72, 0.33, -0.59), "xray": (-3.62, 4.63, 0.73, 0.0)}
 SHORTEST_TREE = {"fundus": 2.0, "xray": 0.5}
 LEAST_TREE_PER_CLUTTER = {"fundus": 2.0, "xray": 1.25}
-STRONGEST_EDGES, DOUBTFUL = 10.0, 0.83
+STRONGEST_EDGES = 10.0
+DOUBTFUL, CERTAIN = 0.83, 0.92  # confidences
 MOST_COLOUR = 5.0  # in an angiogram
 RIM = 10  # pixels at half size, where the field's own edge would count as clutter
 
@@ -25,7 +28,7 @@ NOT_MEDICAL = "it does not look like a fundus photograph or an angiogram"
 
 
 class Assessment(NamedTuple):
-    quality: float  # from 0 to 1: the Dice to expect
+    quality: float | None  # from 0 to 1: the Dice to expect
     reason: str = ""  # why the picture is ungradable, if it is
 
 
@@ -37,19 +40,21 @@ class Signs(NamedTuple):
     colour: float  # in grey levels: what no tint of a grey picture explains
 
 
-def assess(
-    pixels: np.ndarray, field: np.ndarray, probability: np.ndarray, mask: np.ndarray, modality: str
-) -> Assessment:
-    """All arrays are at the size that the network sees."""
+def assess(sketch: Sketch, frame: Frame, screens: bool) -> Assessment:
+    """The limits suit a well-trained model of our two modalities, so others go without them."""
+    mask, modality = sketch.mended.mask, sketch.modality
     if not mask.any():
         return Assessment(0.0, NO_VESSELS)
-    signs = read_signs(pixels, field, probability, mask)
+    signs = read_signs(frame.pixels, frame.inside, sketch.probability, mask)
     terms = 1, signs.confidence, np.log(signs.tree), np.log(signs.clutter)
-    quality = float(1 / (1 + np.exp(-np.dot(DICE_WEIGHTS[modality], terms))))
+    quality = round(float(1 / (1 + np.exp(-np.dot(DICE_WEIGHTS[modality], terms)))), 3)
+    if not screens:
+        return Assessment(quality)
     is_busy = signs.edges > STRONGEST_EDGES and signs.confidence < DOUBTFUL
     if is_busy or (modality == "xray" and signs.colour > MOST_COLOUR):
         return Assessment(0.0, NOT_MEDICAL)
-    if signs.tree < max(SHORTEST_TREE[modality], LEAST_TREE_PER_CLUTTER[modality] * signs.clutter):
+    shortest = SHORTEST_TREE[modality] if signs.confidence < CERTAIN else 0
+    if signs.tree < max(shortest, LEAST_TREE_PER_CLUTTER[modality] * signs.clutter):
         return Assessment(0.0, TOO_FEW[modality])
     return Assessment(quality)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,7 +27,7 @@ class Segmentation:
     dropped_area: int  # in pixels: the fragments that reconnection removed
     _frame: Frame = field(repr=False)
     _probability: np.ndarray = field(repr=False)
-    quality: float = 0.0  # from 0 to 1: the Dice to expect of this picture's vessels
+    quality: float | None = None  # from 0 to 1: the Dice to expect of this picture's vessels
     reason: str = ""  # why the picture is ungradable, if it is
 
     @property
@@ -47,17 +48,19 @@ class Segmentation:
         return topology.count_loops(self.mask)
 
 
-def finish(
-    probability: np.ndarray,
-    frame: Frame,
-    *,
-    structure: str,
-    modality: str,
-    threshold: float,
-    reconnect: bool,
-    given: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Segmentation:
-    """`given` is the mask under refinement, at the image's size and at the frame's."""
+class Sketch(NamedTuple):
+    """A finished mask at the frame's size."""
+
+    probability: np.ndarray
+    mended: Reconnected
+    structure: str
+    modality: str
+    threshold: float
+
+
+def mend(
+    probability: np.ndarray, structure: str, modality: str, threshold: float, reconnect: bool
+) -> Sketch:
     if not reconnect:
         drawn = probability > threshold
         mended = Reconnected(drawn, [], np.zeros_like(drawn))
@@ -65,7 +68,14 @@ def finish(
         mended = _one_disc(probability, threshold)
     else:
         mended = topology.reconnect(probability, threshold, LIMITS[modality])
+    return Sketch(probability, mended, structure, modality, threshold)
 
+
+def finish(
+    sketch: Sketch, frame: Frame, given: tuple[np.ndarray, np.ndarray] | None = None
+) -> Segmentation:
+    """`given` is the mask under refinement, at the image's size and at the frame's."""
+    probability, mended, structure, modality, threshold = sketch
     shape = frame.field.shape
     # A probability keeps the edge's place between pixels, which a mask would lose.
     belief = np.where(mended.mask, np.maximum(probability, threshold + 0.01), probability)

@@ -13,8 +13,8 @@ from tubemllm.inference.base_view import BaseView, Given
 from tubemllm.inference.context import Context, Piece
 from tubemllm.inference.encoded_image import EncodedImage, NanoCanvas
 from tubemllm.inference.engine import Engine
+from tubemllm.inference.quality import Assessment, assess
 from tubemllm.inference.sampler import Sampler
-from tubemllm.inference.segmentation import Segmentation
 from tubemllm.language.replies import START, WHICH_MODALITY, instruction
 from tubemllm.language.tokenizer import Tokenizer
 from tubemllm.topology import dice
@@ -37,38 +37,46 @@ class View(BaseView):
         modality: str | None,
     ) -> None:
         self.engine, self.tokenizer = engine, tokenizer
-        field = find_field(image)
-        modality = modality or self._detect_modality(Frame(image, field, THUMBNAIL))
-        frame = Frame(image, field, engine.config.field_width[modality])
-        super().__init__(frame, modality, engine.config.threshold[modality])
+        config, field = engine.config, find_field(image)
+        modality = (
+            config.modality or modality or self._detect_modality(Frame(image, field, THUMBNAIL))
+        )
+        frame = Frame(image, field, config.field_width[modality])
+        if config.bright_vessels:
+            frame.pixels = 255 - frame.pixels
+        super().__init__(frame, modality, config.threshold[modality])
+        self.structures = config.structures
         self.image = EncodedImage(engine, frame.network_input(modality)[None])
         self.context = Context.start(engine).read(self.image.piece)
         self._logits: dict[str, list[np.ndarray]] = {}
+        self._assessment: Assessment | None = None
 
-    def draw(
-        self, structure: str, reconnect: bool = True, prompt: str | None = None
-    ) -> Segmentation:
-        return super().draw(structure, reconnect)
+    def assess(self) -> Assessment:
+        """Of the picture, so it is the same whatever is drawn."""
+        if self._assessment is None:
+            screens = self.engine.config.screens_pictures
+            self._assessment = assess(self.sketch("vessels"), self.frame, screens)
+        return self._assessment
 
     def read_mask(self, mask: np.ndarray) -> Given:
         reduced = self.frame.reduce_mask(mask)
         return Given(mask, reduced, *self.image.encode_mask(self.frame.pad(reduced)[None]))
 
-    def refine(
-        self, given: Given, reconnect: bool = True, prompt: str | None = None
-    ) -> Segmentation:
+    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
+        return _probability(self._drawn(structure), reconnect)
+
+    def _refine(self, given: Given, reconnect: bool, prompt: str | None) -> np.ndarray | None:
         mask, reduced, piece, latent = given
         style = mask_style(mask[self.frame.field.box])
         if style == "tidy" and dice(reduced, self._drawn("vessels")[-1] > 0) < LEAST_TRUSTED_DICE:
-            return self.draw("vessels", reconnect)  # it is empty, or of another image
+            return None  # it is empty, or of another image
         steps = self._sample(instruction(self.modality, "refined", style), [piece], latent)
         to_add, to_take = TRUST[style]
         prior = np.where(reduced, np.float32(to_take), np.float32(-to_add))
-        probability = _probability([step + prior for step in steps], reconnect)
-        return self._finish(probability, "vessels", reconnect, given)
+        return _probability([step + prior for step in steps], reconnect)
 
-    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> Segmentation:
-        return self._finish(_probability(self._drawn(structure), reconnect), structure, reconnect)
+    def _wording(self, prompt: str | None) -> None:
+        return None
 
     def _drawn(self, structure: str) -> list[np.ndarray]:
         if structure not in self._logits:

@@ -82,9 +82,9 @@ def read_out(reply: Sequence[str], measure: Callable[[str, str], int]) -> tuple[
             words[f"<{name}>"] = phrase if value else f"not {phrase}"
     if ESTIMATE in reply and digits:
         value = int(digits)
+    value = next((VALUES[token] for token in reply if token in VALUES), value)
     if VERDICTS[2] in reply or DECLINED in reply:
         value = None
-    value = next((VALUES[token] for token in reply if token in VALUES), value)
 
     text = ""
     for previous, token in zip(("", *reply), reply, strict=False):

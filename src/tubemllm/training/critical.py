@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tubemllm.topology.faults import label_gaps
 from tubemllm.topology.fragments import label_fragments
 from tubemllm.topology.skeleton import NEIGHBOURS
 
@@ -45,19 +46,6 @@ def fragment_weights(predicted: np.ndarray, spared: np.ndarray) -> np.ndarray:
 
 def gap_weights(predicted: np.ndarray, centreline: np.ndarray) -> np.ndarray:
     """1/√length on each missed stretch of centreline that has found vessel at two ends."""
-    missed = centreline & ~predicted
-    count, stretches = cv2.connectedComponents(missed.astype(np.uint8))
-    beside = cv2.dilate(stretches.astype(np.uint16), NEIGHBOURS)
-    is_end = centreline & predicted & (beside > 0)
-
-    def distinct_at_ends(mask: np.ndarray) -> np.ndarray:
-        total, labels = cv2.connectedComponents(mask.astype(np.uint8))
-        pairs = np.unique(beside[is_end].astype(int) * total + labels[is_end])
-        return np.bincount(pairs // total, minlength=count)
-
-    # A centreline that only runs along the edge of a found vessel is no gap.
-    is_clear = missed & (cv2.dilate(predicted.astype(np.uint8), NEIGHBOURS) == 0)
-    leaves_vessel = np.bincount(stretches[is_clear], minlength=count) > 0
-    is_gap = (distinct_at_ends(predicted) > 1) | ((distinct_at_ends(is_end) > 1) & leaves_vessel)
-    lengths = np.bincount(stretches[missed], minlength=count)
+    stretches, is_gap = label_gaps(predicted, centreline)
+    lengths = np.bincount(stretches[stretches > 0], minlength=len(is_gap))
     return (is_gap / np.sqrt(np.maximum(lengths, 1))).astype(np.float32)[stretches]

@@ -1,5 +1,7 @@
 """What one training step teaches: a batch of masks, and conversations beside it."""
 
+from dataclasses import replace
+
 from numpy.random import Generator
 from torch import Tensor
 
@@ -31,6 +33,8 @@ class Lessons:
         sources = data.sources("train")
         if not sources:
             raise InputError("the data has no image in the train split")
+        if engine.config.bright_vessels:
+            sources = [replace(source, image=255 - source.image) for source in sources]
         self.masks = MaskBatches(sources, settings, engine.config.field_width)
         for modality in MODALITIES:
             for drawing in DRAWINGS:

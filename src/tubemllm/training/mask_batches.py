@@ -73,10 +73,22 @@ class MaskBatches:
         sources = self.datasets[weighted_choice(shares, rng)]
         return sources[rng.integers(len(sources))]
 
+    def _crop(
+        self,
+        source: Source,
+        structure: str,
+        size: int,
+        rng: Generator,
+        candidate: np.ndarray | None = None,
+    ) -> Crop:
+        share, width = self.settings.plain_share, self.field_width[source.modality]
+        is_plain = share > 0 and rng.random() < share
+        return make_crop(source, structure, size, width, rng, candidate, is_plain)
+
     def _generation(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
         source = self.source(self.shares, rng)
         structure = weighted_choice({name: STRUCTURE_ODDS[name] for name in source.coverage}, rng)
-        crop = make_crop(source, structure, size, self.field_width[source.modality], rng)
+        crop = self._crop(source, structure, size, rng)
         is_named = source.dataset in self.settings.coarse_datasets or rng.random() < 0.5
         style = source.dataset if is_named and structure == "vessels" else None
         return crop, structure, instruction(source.modality, structure, style)
@@ -85,7 +97,7 @@ class MaskBatches:
         source = self.source(self.refinable, rng)
         stored = [mask for name, mask in source.candidates.items() if name.startswith("network")]
         candidate = stored[rng.integers(len(stored))] if stored and rng.random() < 0.5 else None
-        crop = make_crop(source, "vessels", size, self.field_width[source.modality], rng, candidate)
+        crop = self._crop(source, "vessels", size, rng, candidate)
         if candidate is not None:
             return crop, "vessels", instruction(source.modality, "refined", mask_style(candidate))
         # A sound mask is to be kept as its maker drew it, which the image alone cannot tell.

@@ -32,6 +32,13 @@ class NanoLearner:
         torch.manual_seed(settings.seed)
         self.network, self.tokenizer = starting_point(settings, start_from)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if settings.keep_language:
+            for part in (
+                self.network.transformer,
+                self.network.text_embedding,
+                self.network.text_head,
+            ):
+                part.requires_grad_(False)
         self.engine = TorchEngine(self.network)
         self.lessons = Lessons(data, settings, self.engine, self.tokenizer)
         self.held_out = [s for s in data.sources("val") if s.dataset in self.lessons.masks.shares]

@@ -60,6 +60,8 @@ class Settings(RunSettings):
     crop_sizes: list[int] = field(default_factory=lambda: [160])
     batch_pixels: int = 8 * 160**2
     refinement_share: float = 0.15
+    plain_share: float = 0.0  # of the crops: turned and scaled, but otherwise as they are
+    keep_language: bool = False  # freezes the transformer and the text layers
 
     objective: str = "trajectory"
     latent_weight: float = 0.03

@@ -13,7 +13,6 @@ from tubemllm.inference.bagel.engine import BagelEngine, EncodedPicture
 from tubemllm.inference.bagel.pictures import Picture
 from tubemllm.inference.base_view import BaseView, Given
 from tubemllm.inference.context import Context
-from tubemllm.inference.segmentation import Segmentation
 from tubemllm.language.answers import kind_of_image
 from tubemllm.language.bagel_tokenizer import BagelTokenizer
 from tubemllm.language.standard_prompts import WHICH_KIND, standard_prompt
@@ -40,15 +39,11 @@ class BagelView(BaseView):
         picture = self._encode(mask[self.frame.field.box])
         return Given(mask, self.frame.reduce_mask(mask), picture.piece, picture)
 
-    def refine(
-        self, given: Given, reconnect: bool = True, prompt: str | None = None
-    ) -> Segmentation:
-        prompt = prompt or standard_prompt(self.modality, "refined")
-        return self._finish(self._sample(prompt, given.encoded), "vessels", reconnect, given)
+    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
+        return self._sample(prompt or standard_prompt(self.modality, structure))
 
-    def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> Segmentation:
-        prompt = prompt or standard_prompt(self.modality, structure)
-        return self._finish(self._sample(prompt), structure, reconnect)
+    def _refine(self, given: Given, reconnect: bool, prompt: str | None) -> np.ndarray:
+        return self._sample(prompt or standard_prompt(self.modality, "refined"), given.encoded)
 
     def _encode(self, pixels: np.ndarray) -> EncodedPicture:
         return EncodedPicture(self.engine, Picture.prepare(pixels, self.engine.config))

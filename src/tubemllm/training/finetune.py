@@ -1,0 +1,152 @@
+"""Tuning a model to a user's own images and vessel masks, in minutes."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from tubemllm import topology
+from tubemllm.config import PATCH, ModelConfig
+from tubemllm.data import tubemdata
+from tubemllm.data.manifest import Row
+from tubemllm.data.sources import Source
+from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_mask
+from tubemllm.inference.api import TubeMLLM
+from tubemllm.model.bagel.config import is_bagel
+from tubemllm.training.run import train
+from tubemllm.training.settings import Settings
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 20
+EXAMINED = 12  # images that decide what kind they all are
+FAMILIAR_DICE = 50  # with less, the images are of a kind that the model does not know
+VESSEL_WIDTH = 5.0  # in pixels: the mean that the network knows best
+FIELD_WIDTHS = (256, 1024)
+
+Scores = dict[str, float]
+
+
+def finetune(
+    pairs: Sequence[tuple[Path, Path]],
+    out: Path,
+    start: Path,
+    minutes: float,
+    modality: str | None = None,
+    device: str = "cpu",
+) -> tuple[list[Path], Scores, Scores]:
+    """Write the model folder `out`. Returns the held-out images, and their scores before and after."""
+    if is_bagel(start):
+        raise InputError("BAGEL is tuned by `tubemllm train`: see docs/bagel.md")
+    if out.is_file() or any(out.glob("*")):
+        raise InputError(f"{out} exists already: choose a new or empty folder")
+    if len(pairs) < 2:
+        raise InputError(f"it takes at least 2 images with masks, and there are {len(pairs)}")
+    shuffled = [pairs[index] for index in np.random.default_rng(0).permutation(len(pairs))]
+    count = int(np.clip(round(HELD_OUT_SHARE * len(pairs)), 1, MOST_HELD_OUT))
+    held_out, taught = shuffled[:count], shuffled[count:]
+    sources = [
+        Source.prepare(f"train-{n:05}", Row("own", "", "train", "", image, {"vessels": mask}))
+        for n, (image, mask) in enumerate(taught)
+    ]
+    model = TubeMLLM.load(start, device=device, keep_ungradable=True)
+    before = _score(model, held_out, modality)
+    config = _config_for(sources[:EXAMINED], model, modality)
+    for source in sources:
+        source.modality = config.modality
+        if config.structures != ("vessels",):
+            _label_with_model(source, model)
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".finetune-", dir=out.parent) as scratch:
+        first, data, run = (Path(scratch) / name for name in ("first", "data", "run"))
+        config.save(shutil.copytree(start, first))
+        tubemdata.write(sources, data, tubemdata.Recipe(samples=0, drawn_trees=0))
+        train(_settings(minutes), data, run, first, device)
+        if config.screens_pictures and _rejects_any(run / "model", sources[:EXAMINED]):
+            replace(config, screens_pictures=False).save(run / "model")
+        shutil.copytree(run / "model", out, dirs_exist_ok=True)
+    after = _score(TubeMLLM.load(out, device=device), held_out, None)
+    return sorted(image for image, _ in held_out), before, after
+
+
+def _settings(minutes: float) -> Settings:
+    return Settings(
+        minutes=minutes,
+        learning_rate=1e-3,
+        warm_up_steps=10,
+        checkpoint_every=10**9,
+        validate_every=10**9,
+        crop_sizes=[160],
+        batch_pixels=4 * 160**2,
+        plain_share=0.8,
+        refinement_share=0.08,
+        centreline_weight=0.1,
+        cleaning=True,
+        keep_language=True,
+    )
+
+
+def _score(model: TubeMLLM, pairs: Sequence[tuple[Path, Path]], modality: str | None) -> Scores:
+    scores = [
+        topology.score(model.segment(image, modality=modality).mask, read_mask(mask))
+        for image, mask in pairs
+    ]
+    return {
+        metric: float(np.mean([each[metric] for each in scores])) for metric in topology.METRICS
+    }
+
+
+def _config_for(sources: list[Source], model: TubeMLLM, modality: str | None) -> ModelConfig:
+    """Images of a new kind are shown to the network at the scale and polarity that it knows."""
+    config: ModelConfig = model.engine.config
+    drawn = [model.segment(source.image, modality=modality) for source in sources]
+    labels = [source.label("vessels") for source in sources]
+    dice = np.median([topology.dice(d.mask, label) for d, label in zip(drawn, labels, strict=True)])
+    if dice >= FAMILIAR_DICE:
+        modality = Counter(each.modality for each in drawn).most_common(1)[0][0]
+        structures = config.structures if modality == "fundus" else ("vessels",)
+        return replace(config, modality=modality, structures=structures)
+    modality = modality or "fundus"
+    scales = [max(label.shape) / _mean_width(label) for label in labels]
+    width = np.clip(VESSEL_WIDTH * np.median(scales), *FIELD_WIDTHS)
+    return replace(
+        config,
+        modality=modality,
+        structures=("vessels",),
+        screens_pictures=False,
+        bright_vessels=bool(np.median([*map(_contrast, sources, labels)]) > 0),
+        field_width=config.field_width | {modality: PATCH * round(width / PATCH)},
+        threshold=config.threshold | {modality: 0.5},
+    )
+
+
+def _mean_width(label: np.ndarray) -> float:
+    return max(1, label.sum() / max(1, topology.Reference(label).skeleton.sum()))
+
+
+def _contrast(source: Source, label: np.ndarray) -> float:
+    """How much brighter the vessels are than what lies around them."""
+    grey = source.image.mean(2)
+    return float(((grey - cv2.blur(grey, (31, 31))) * label).sum())
+
+
+def _label_with_model(source: Source, model: TubeMLLM) -> None:
+    """What the model draws now is taught as well, so that it does not forget how."""
+    view, _ = model.look(source.image, modality="fundus")
+    vessels, (arteries, veins) = (
+        source.label("vessels"),
+        (view.draw(kind, reconnect=False).probability for kind in ("arteries", "veins")),
+    )
+    source.add_label("arteries", vessels & (arteries >= np.minimum(veins, 0.5)))
+    source.add_label("veins", vessels & (veins >= np.minimum(arteries, 0.5)))
+    source.add_label("disc", view.draw("disc").mask)
+
+
+def _rejects_any(folder: Path, sources: list[Source]) -> bool:
+    model = TubeMLLM.load(folder)
+    return any(model.segment(source.image).reason for source in sources)
