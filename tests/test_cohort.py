@@ -15,9 +15,11 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
+from dicom_files import PATIENT, dicom, encoded
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from pydicom.uid import JPEGBaseline8Bit
 
 from tubemllm.cli import main
 from tubemllm.cohort.inputs import gather
@@ -255,3 +257,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path, many):
     for row in rows():
         masks = [(tmp_path / out / row["mask"]).read_bytes() for out in ("out", "local")]
         assert masks[0] == masks[1]
+
+
+def test_every_frame_gets_a_row_and_a_corrupt_one_stops_no_other(tmp_path):
+    frame = draw_angiogram(np.random.default_rng(0))[0][..., 0]
+    streams = [encoded(frame, "JPEG", quality=95)] * 3
+    streams[1] = streams[1][:40]
+    cine = dicom([frame] * 3, JPEGBaseline8Bit, streams, ImagerPixelSpacing=[0.3, 0.3])
+    (tmp_path / "photos/IM0001").write_bytes(cine)
+
+    assert main([*COMMAND[3:], "--frame", "all"]) == 1
+
+    found = [(row["frame"], row["status"], row["mask"]) for row in rows()]
+    assert found == [
+        ("1", "ok", "masks/IM0001_frame0001.png"),
+        ("2", "failed", ""),
+        ("3", "ok", "masks/IM0001_frame0003.png"),
+        ("", "ok", "masks/a.png"),
+        ("", "ok", "masks/b.png"),
+    ]
+    assert rows()[0]["spacing_source"] == "ImagerPixelSpacing, at the detector"
+    outputs = (path.read_bytes() for path in tmp_path.glob("out/**/*.*"))
+    assert not any(PATIENT.encode() in content for content in outputs)

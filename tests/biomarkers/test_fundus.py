@@ -1,3 +1,7 @@
+from dataclasses import replace
+
+from tubemllm import TubeMLLM
+
 """Zones, kinds and central equivalents of a drawn eye, and the sample photograph."""
 
 import cv2
@@ -8,10 +12,7 @@ from biomarkers.tubes import line, mask_of, placed, straight, wave
 from tubemllm.benchmark.biomarkers import rotated
 from tubemllm.biomarkers import measure_fundus
 from tubemllm.biomarkers.equivalents import knudtson
-from tubemllm.errors import DeclinedError
 from tubemllm.imaging.spacing import Spacing, parse_spacing
-from tubemllm.inference.measuring import measure
-from tubemllm.inference.view import View
 
 SIZE, RADIUS = 420, 36
 ARTERIES, VEINS = (8, 7.5, 7, 6, 5, 4.5, 3), (11, 10, 9, 8, 6, 5, 3)
@@ -118,10 +119,10 @@ def test_a_swap_between_two_crossings_is_mended():
 
 
 def test_the_sample_is_plausible_and_steady_when_turned(model, photograph):
-    before = measure(model, photograph).values
+    before = model.measure(photograph).values
     assert 0.05 < before["density"] < 0.2
     assert 0.5 < before["avr"] < 1
-    after = measure(model, rotated(photograph)).values
+    after = model.measure(rotated(photograph)).values
     for column, change in (("density", 0.05), ("tortuosity", 0.01), ("avr", 0.1)):
         assert after[column] == pytest.approx(before[column], rel=change), column
 
@@ -131,7 +132,7 @@ def test_the_sample_is_plausible_and_steady_when_turned(model, photograph):
 def test_a_given_mask_is_measured_whatever_the_image(model, background, modality):
     mask = mask_of([(wave(200, 50, 130), 15), (line(20, (-100, 100)), 3)])
     image = {"black": mask & False, "grey": np.full(mask.shape, 128, np.uint8), "the mask": mask}
-    found = measure(model, image[background], mask=mask, modality=modality).values
+    found = model.measure(image[background], mask=mask, modality=modality).values
     as_it_is = measure_fundus(mask).values
     for column in ("density", "calibre_px", "tortuosity", "segments", "bridges"):
         assert found[column] == pytest.approx(as_it_is[column]), column
@@ -141,21 +142,15 @@ def test_a_given_mask_is_measured_whatever_the_image(model, background, modality
 
 
 def test_a_given_mask_of_a_photograph_gets_the_models_field_and_kinds(model, photograph, vessels):
-    given, own = measure(model, photograph, mask=vessels).values, measure(model, photograph).values
+    given, own = model.measure(photograph, mask=vessels).values, model.measure(photograph).values
     assert given["density"] == own["density"] > 1.2 * vessels.mean()
     assert given["avr"] == pytest.approx(own["avr"], abs=0.1)
 
 
-def test_a_model_that_draws_only_vessels_still_measures(model, photograph, monkeypatch):
-    draw = View.draw
-
-    def draw_vessels_only(view, structure, *args, **options):
-        if structure != "vessels":
-            raise DeclinedError(structure)
-        return draw(view, structure, *args, **options)
-
-    monkeypatch.setattr(View, "draw", draw_vessels_only)
-    found = measure(model, photograph)
+def test_a_model_that_draws_only_vessels_still_measures(photograph):
+    model = TubeMLLM.load()
+    model.engine.config = replace(model.engine.config, structures=("vessels",))
+    found = model.measure(photograph)
     assert found.values["density"] > 0.05
     assert found.reasons["avr"] == "no optic disc was found"
     assert "not told apart" in found.reasons["vein_calibre_px"]

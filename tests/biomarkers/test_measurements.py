@@ -22,7 +22,6 @@ from tubemllm.biomarkers import COLUMNS, SEGMENT_COLUMNS, measure_fundus, measur
 from tubemllm.biomarkers.canvas import SKY, VERMILION
 from tubemllm.data.manifest import read_manifest
 from tubemllm.imaging.spacing import Spacing, parse_spacing
-from tubemllm.inference.measuring import measure
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SPACING = parse_spacing("0.2mm")
@@ -147,7 +146,7 @@ def test_bad_input_is_refused(call, message):
 
 def test_two_points_need_an_angiogram(model, photograph):
     with pytest.raises(InputError, match="angiogram"):
-        measure(model, photograph, between=((10, 10), (90, 90)))
+        model.measure(photograph, between=((10, 10), (90, 90)))
 
 
 def test_importing_loads_nothing_heavy():

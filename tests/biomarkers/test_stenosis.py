@@ -6,7 +6,6 @@ from biomarkers.tubes import healthy_tree, image_of, line, mask_of, narrowed, pl
 
 from tubemllm.biomarkers import measure_xray
 from tubemllm.imaging.spacing import parse_spacing
-from tubemllm.inference.measuring import measure
 
 CURVE = wave(200, 10, 220)
 
@@ -74,14 +73,14 @@ def test_a_lesion_in_a_tree_is_found(at):
 def test_stenosis_through_the_model(model, percent, cylinder, degrees):
     tubes = lesion(percent, 14, wave(340, 20, 300))
     image = image_of(tubes, 448, degrees, blur=1.3, noise=5, cylinder=cylinder, fine=2)
-    found = measure(model, image)
+    found = model.measure(image)
     assert found.modality == "xray"
     assert found.values["max_stenosis_percent"] == pytest.approx(percent, abs=10)
 
 
 def test_a_healthy_tree_through_the_model(model):
     image = image_of(healthy_tree(), 400, 60, blur=1.3, noise=5, cylinder=True, fine=2)
-    assert measure(model, image, modality="xray").values["max_stenosis_percent"] < 15
+    assert model.measure(image, modality="xray").values["max_stenosis_percent"] < 15
 
 
 @pytest.mark.parametrize("from_image", [False, True])

@@ -15,7 +15,7 @@ from tubemllm.biomarkers import Measurements, measure_fundus
 from tubemllm.imaging.read import read_mask
 from tubemllm.imaging.resize import resize
 from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.measuring import fundus_structures, measure
+from tubemllm.inference.measuring import fundus_structures
 
 INVARIANCE, AGREEMENT = "biomarker change", "biomarker agreement"  # how the tasks' titles start
 DEGREES, SCALE = 30, 0.7
@@ -33,14 +33,14 @@ def invariance(model: TubeMLLM, case: Case) -> Iterator[Result]:
     """The change in percent when a photograph is turned or shrunk."""
     if case.row.modality != "fundus":
         return
-    before = measure(model, case.image, modality="fundus").values
+    before = model.measure(case.image, modality="fundus").values
     shape = tuple(round(side * SCALE) for side in case.image.shape[:2])
     changed = {
         f"rotated {DEGREES}°": rotated(case.image),
         f"scaled {SCALE}": resize(case.image, shape),
     }
     for name, image in changed.items():
-        after = measure(model, image, modality="fundus").values
+        after = model.measure(image, modality="fundus").values
         pairs = ((column, before[column], after[column]) for column in STEADY)
         changes = {column: 100 * abs(new / old - 1) for column, old, new in pairs if old and new}
         yield f"{INVARIANCE}, {name}", case.row.dataset, changes
@@ -55,16 +55,16 @@ def agreement(model: TubeMLLM, case: Case) -> Iterator[Result]:
     if "vessels" not in labels:
         return
     columns = COMPARED[modality]
-    found = {"ours": measure(model, case.image, modality=modality)}
+    found = {"ours": model.measure(case.image, modality=modality)}
     if PEER in case.row.predictions:
-        found[PEER] = measure(model, case.image, mask=case.predictions[PEER], modality=modality)
+        found[PEER] = model.measure(case.image, mask=case.predictions[PEER], modality=modality)
     has_kinds = "arteries" in labels and "veins" in labels
     if has_kinds:
-        structures = fundus_structures(model, case.image)
+        structures = fundus_structures(model.look(case.image, modality="fundus")[0])
         structures |= {name: read_mask(labels[name]) for name in ("arteries", "veins")}
         manual = measure_fundus(case.label.mask, **structures)
     else:
-        manual = measure(model, case.image, mask=case.label.mask, modality=modality)
+        manual = model.measure(case.image, mask=case.label.mask, modality=modality)
     for method, measured in found.items():
         values = _beside(measured, manual, columns + NEED_KINDS * (has_kinds and method == "ours"))
         yield f"{AGREEMENT}, {modality}, {method}", case.row.dataset, values

@@ -195,7 +195,7 @@ class PredictionsJob(Job):
         for row in bench.tested("fundus", "xray"):
             by_folder[row.dataset, row.image.parent].append(row.image)
         for folder in folders:
-            claims = {}
+            claims: dict[Path, Path] = {}
             for (dataset, parent), images in by_folder.items():
                 own = folder / dataset if (folder / dataset).is_dir() else folder
                 for found, mask in pair_files(parent, own):

@@ -50,7 +50,7 @@ Task = Callable[[Case], Iterable[Result]]
 
 
 def run_tasks(tasks: Sequence[Task], rows: Sequence[Row], title: str = "") -> Iterator[Score]:
-    peers, others = defaultdict(list), {}
+    peers, others = defaultdict(list), dict[int, int]()
     for index, row in enumerate(rows):
         peers[row.dataset].append(index)
     for group in peers.values():

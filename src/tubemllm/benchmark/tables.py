@@ -50,7 +50,7 @@ def make_tables(records: dict[str, Record]) -> dict[str, Table]:
     datasets = dict.fromkeys(
         s.dataset for record in records.values() for s in record.scores if s.task == "fundus, raw"
     )
-    tables = {
+    tables: dict[str, Iterable[dict[str, Cell]]] = {
         "Fundus, pooled": _fundus(records),
         **{f"Fundus: {dataset}": _fundus(records, dataset) for dataset in datasets},
         "Refinement, X-ray and poor input": _conditions(records),
@@ -128,9 +128,8 @@ def _understanding(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
             for quantity in COUNTERS:
                 about = f"fundus {quantity}"
                 for subject in ("a given mask", "the image alone"):
-                    tasks = f"{about}: {subject}", f"{about}, unaided: {subject}"
-                    tasks += (f"{about}: always the training median",)
-                    cells = [estimate(record, each, metric) for each in tasks]
+                    ends = f": {subject}", f", unaided: {subject}", ": always the training median"
+                    cells = [estimate(record, about + end, metric) for end in ends]
                     yield _answers(f"{task.format(quantity)} ({subject})", metric, cells)
         yield _answers("Good or poor? (both kinds count alike)", "accuracy", _verdicts(record))
         tasks = "fundus better mask", "fundus better mask, unaided"

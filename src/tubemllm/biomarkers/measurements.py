@@ -36,6 +36,14 @@ class Measurements:
     disc: Disc | None = None
     profiles: list[Profile] = field(default_factory=list, repr=False)
     occlusions: list[Occlusion] = field(default_factory=list)
+    # `TubeMLLM.measure` adds these.
+    mask: np.ndarray | None = field(default=None, repr=False)
+    quality: float | None = None
+    reason: str = ""  # why the picture is ungradable, if it is
+
+    @property
+    def status(self) -> str:
+        return "ungradable" if self.reason else "ok"
 
     def graphml(self) -> str:
         """Nodes, and segments with their centrelines and widths."""

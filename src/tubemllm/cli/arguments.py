@@ -53,6 +53,16 @@ def make_parser() -> argparse.ArgumentParser:
     ask.add_argument("--frame", type=_count, help="of a cine, from 1 (default: the best filled)")
     _add_model_options(ask)
 
+    serve = command("serve", "serve", "open a local page to see, ask about and mend masks")
+    serve.add_argument(
+        "--port", type=_count, default=8750, help="0 takes a free one (default: 8750)"
+    )
+    serve.add_argument(
+        "--no-browser", dest="browser", action="store_false", help="only print the address"
+    )
+    serve.add_argument("--model", help=MODEL_HELP)
+    _add_device(serve)
+
     score = command("score", "score", "compare masks with reference masks")
     score.add_argument("prediction", type=Path, metavar="PREDICTION", help="a file or a folder")
     score.add_argument("reference", type=Path, metavar="REFERENCE", help="a file or a folder")

@@ -3,14 +3,17 @@
 from argparse import Namespace
 from functools import partial
 
-from tubemllm.benchmark import masks, questions
+from tubemllm.benchmark import biomarkers, masks, quality, questions
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import wordings
 from tubemllm.data.manifest import read_manifest
 from tubemllm.errors import InputError
 from tubemllm.inference.api import TubeMLLM
 
-TASKS = ("vessels", "structures", "modality", "refinement", "judgement", "counting", "wordings")
+TASKS = (
+    *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
+    *("wordings", "agreement", "invariance"),
+)
 
 
 def evaluate(options: Namespace) -> int:
@@ -26,12 +29,18 @@ def evaluate(options: Namespace) -> int:
         "judgement": partial(questions.judgement, model),
         "counting": partial(questions.counting, model, medians=medians),
         "modality": partial(masks.modality, model),
+        "quality": partial(quality.tracking, model),
+        "agreement": partial(biomarkers.agreement, model),
+        "invariance": partial(biomarkers.invariance, model),
     }
     held_out = [row for row in rows if row.split == options.split]
     scores = list(run_tasks([task for name, task in tasks.items() if name in chosen], held_out))
     if "wordings" in chosen:
         scores += wordings(model, options.split)
-    print(_report(scores))
+    means = [s for s in scores if not (biomarkers.is_reported_here(s) or s.task in quality.TASKS)]
+    print(
+        *filter(None, [_report(means), quality.report(scores), biomarkers.report(scores)]), sep="\n"
+    )
     return 0
 
 

@@ -45,7 +45,7 @@ class Journal:
         return self._read("tables", name) or {}
 
     def put(self, name: str, entry: Entry, tables: dict[str, list[Sequence]] | None = None) -> None:
-        stored = _key(name), json.dumps(entry), json.dumps(tables, separators=",:")
+        stored = _key(name), json.dumps(entry), json.dumps(tables, separators=(",", ":"))
         with self._database:
             self._database.execute("REPLACE INTO items VALUES (?, ?, ?)", stored)
 

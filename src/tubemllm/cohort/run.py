@@ -4,7 +4,7 @@ import sqlite3
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -49,7 +49,7 @@ def run(
         raise InputError(f"cannot write to {out}: {error}. {advice}") from error
 
 
-def _layout(command: str) -> tuple[Sequence[str], dict[str, Sequence[str]]]:
+def _layout(command: str) -> tuple[Sequence[str], Mapping[str, Sequence[str]]]:
     """The columns of the results, and of each further table."""
     if command != "measure":
         return (*FIRST_COLUMNS, *MASK_COLUMNS, *LAST_COLUMNS), {}

@@ -74,7 +74,7 @@ def on_cluster(request: Request, items: Sequence[Item], address: str) -> Finishe
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     if request.model and Path(request.model).exists():
         request = replace(request, model=str(Path(request.model).absolute()))
-    waiting, running, finished = iter(items), {}, as_completed()
+    waiting, running, finished = iter(items), dict[object, Item](), as_completed()
 
     def fill() -> None:
         # Workers come and go, so the queue is sized anew each time.

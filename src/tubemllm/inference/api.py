@@ -1,7 +1,9 @@
 """`TubeMLLM`: images and text go in; a mask, text or both come out."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from tubemllm.config import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import Source, read_image, read_mask, require_same_size
+from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.inference.base_view import BaseView
 from tubemllm.inference.dialogue import Dialogue, Reply
 from tubemllm.inference.engine import Engine
@@ -17,6 +20,9 @@ from tubemllm.inference.segmentation import Segmentation
 from tubemllm.inference.view import View
 from tubemllm.language.tokenizer import Vocabulary
 from tubemllm.model.locate import locate
+
+if TYPE_CHECKING:
+    from tubemllm.biomarkers import Measurements
 
 LONGEST_PROMPT = 2000  # characters
 SHORTEST_SIDE = 32
@@ -121,12 +127,33 @@ class TubeMLLM:
         """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
         return self(question, image, *masks, modality=modality, frame=frame, unaided=unaided)
 
+    def measure(
+        self,
+        image: Source,
+        mask: Source | None = None,
+        *,
+        modality: str | None = None,
+        frame: int | None = None,
+        spacing: Spacing | str | None = None,
+        between: Sequence[Sequence[float]] | None = None,
+    ) -> "Measurements":
+        """The biomarkers of the model's mask, or of a given one as it is. See `.values`.
+
+        `spacing` is such as "6um", and a DICOM file's own by default. `between` is two (x, y)
+        points on an artery of an angiogram.
+        """
+        from tubemllm.inference.measuring import measure  # other requests start sooner without it
+
+        if not isinstance(spacing, Spacing | None):
+            spacing = parse_spacing(str(spacing))
+        picture = open_picture(image)
+        pixels = picture.frame(picture.best_frame() if frame is None else frame)
+        view, given = self.look(pixels, *([] if mask is None else [mask]), modality=modality)
+        return measure(view, pixels, next(iter(given), None), spacing or picture.spacing, between)
+
     def _is_drawn_unread(self, prompt: str) -> bool:
         require_usable_prompt(prompt)
         return self.tokenizer.draws_any_prompt
-
-    def _read(self, image: Source, masks: tuple, modality: str | None) -> tuple:
-        return self.look(image, *masks, modality=modality)
 
     def look(
         self, image: Source, *masks: Source, modality: str | None = None, frame: int | None = None
@@ -145,7 +172,7 @@ class TubeMLLM:
             )
         for mask in given:
             require_same_size(mask, pixels.shape)
-        key = hashlib.sha256(np.ascontiguousarray(pixels)).digest(), pixels.shape, modality
+        key = hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape, modality
         if not (view := self._views.get(key)):
             view = self._make_view(self.engine, self.tokenizer, pixels, modality)
             view.keep_ungradable = self._keep_ungradable

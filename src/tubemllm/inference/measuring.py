@@ -1,22 +1,18 @@
 """From an image to its biomarkers, through the model's masks."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
-from tubemllm.errors import DeclinedError, InputError
+from tubemllm.errors import InputError
 from tubemllm.imaging.frame import Frame
-from tubemllm.imaging.read import Source, read_image
 from tubemllm.imaging.spacing import Spacing
+from tubemllm.inference.base_view import BaseView
 from tubemllm.topology.skeleton import NEIGHBOURS
-
-if TYPE_CHECKING:
-    from tubemllm.inference.api import TubeMLLM
-    from tubemllm.inference.base_view import BaseView
 
 FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
 LEAST_IN_FIELD = 0.9  # of a given mask
@@ -25,61 +21,49 @@ SAMPLES_ACROSS = 300
 
 
 def measure(
-    model: "TubeMLLM",
-    image: Source,
-    *,
-    mask: Source | None = None,
-    modality: str | None = None,
-    spacing: Spacing | None = None,
-    between: Sequence[Sequence[float]] | None = None,
+    view: BaseView,
+    pixels: np.ndarray,
+    mask: np.ndarray | None,
+    spacing: Spacing | None,
+    between: Sequence[Sequence[float]] | None,
 ) -> Measurements:
-    """A given `mask` is measured as it is. The model's own has its widths read from the image.
-
-    `between` is two (x, y) points on a vessel of an angiogram.
-    """
-    pixels = read_image(image)
-    view, given = _read(model, pixels, mask, modality)
+    """A given `mask` is measured as it is. The model's own has its widths read from the image."""
     if between is not None and view.modality != "xray":
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
-    drawn = None if given else view.draw("vessels")
-    vessels = drawn.mask if drawn else given[0]
+    quality, reason = view.assess()
     options: dict[str, Any] = {"spacing": spacing}
-    if drawn:
+    if mask is None:
+        drawn = view.draw("vessels")
+        vessels = drawn.mask
         options |= {"image": pixels, "bridges": drawn.bridges, "widths_from_image": True}
+    else:
+        vessels, reason = mask, ""
     if view.modality == "xray":
-        return measure_xray(vessels, between=between, **options)
-    if vessels.any():
-        options |= _structures(view)
-    if given and not _is_field_of(vessels, options.get("field"), pixels):
-        options["field"] = None
-    return measure_fundus(vessels, **options)
+        found = measure_xray(vessels, between=between, **options)
+    else:
+        options |= fundus_structures(view) if vessels.any() else {}
+        if mask is not None and not _is_field_of(vessels, options.get("field"), pixels):
+            options["field"] = None
+        found = measure_fundus(vessels, **options)
+    if reason and not vessels.any():
+        values = dict.fromkeys(found.values)
+        found = replace(found, values=values, reasons=dict.fromkeys(values, reason))
+    return replace(found, mask=vessels, quality=quality, reason=reason)
 
 
-def fundus_structures(model: "TubeMLLM", image: Source) -> dict[str, Any]:
-    """What `measure_fundus` takes besides the vessels: arteries, veins, disc and field."""
-    return _structures(_read(model, image, None, "fundus")[0])
-
-
-def _read(
-    model: "TubeMLLM", image: Source, mask: Source | None, modality: str | None
-) -> tuple["BaseView", list[np.ndarray]]:
-    return model._read(image, () if mask is None else (mask,), modality)
-
-
-def _structures(view: "BaseView") -> dict[str, Any]:
+def fundus_structures(view: BaseView) -> dict[str, Any]:
+    """What `measure_fundus` takes besides the vessels. What it lacks is missing, with a reason."""
     frame = view.frame
     found = {"field": frame.paste(frame.field.mask(frame.field.shape))}
-    # A tuned model may draw vessels only. What needs more is then missing, with a reason.
-    with suppress(DeclinedError):
-        found["disc"] = view.draw("disc").mask
-    with suppress(DeclinedError):
-        # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
-        # network, and tells the two apart no better.
-        veins = view.draw("veins", reconnect=False)._probability
-        is_vessel = (view.draw("vessels")._probability > FAINTEST_VESSEL).view(np.uint8)
-        arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
-        found["arteries"], found["veins"] = (_in_whole_image(m, frame) for m in (arteries, veins))
-    return found
+    if view.withholds_masks() or not {"disc", "veins"} <= set(view.structures):
+        return found
+    # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
+    # network, and tells the two apart no better.
+    veins = view.sketch("veins", reconnect=False).probability
+    is_vessel = (view.sketch("vessels").probability > FAINTEST_VESSEL).view(np.uint8)
+    arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
+    found["arteries"], found["veins"] = (_in_whole_image(m, frame) for m in (arteries, veins))
+    return found | {"disc": view.draw("disc").mask}
 
 
 def _in_whole_image(picture: np.ndarray, frame: Frame) -> np.ndarray:

@@ -39,7 +39,7 @@ def finetune(
     modality: str | None = None,
     device: str = "cpu",
 ) -> tuple[list[Path], Scores, Scores]:
-    """Write the model folder `out`. Returns the held-out images, and their scores before and after."""
+    """Write the model folder. Returns the held-out images, and their scores before and after."""
     if is_bagel(start):
         raise InputError("BAGEL is tuned by `tubemllm train`: see docs/bagel.md")
     if out.is_file() or any(out.glob("*")):
