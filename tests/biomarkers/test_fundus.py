@@ -1,14 +1,13 @@
-from dataclasses import replace
-
-from tubemllm import TubeMLLM
-
 """Zones, kinds and central equivalents of a drawn eye, and the sample photograph."""
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 from biomarkers.tubes import line, mask_of, placed, straight, wave
 
+from tubemllm import TubeMLLM
 from tubemllm.benchmark.biomarkers import rotated
 from tubemllm.biomarkers import measure_fundus
 from tubemllm.biomarkers.equivalents import knudtson
