@@ -93,3 +93,10 @@ def test_any_picture_has_a_field_within_it(height, width, seed):
     field = find_field(image)
     assert image[field.box].shape[:2] == field.shape
     assert field.mask(field.shape).any()
+
+
+def test_a_thin_diagonal_vessel_survives_reduction():
+    mask = np.eye(200, dtype=bool) | np.eye(200, k=1, dtype=bool)
+    reduced = resize_mask(mask, (40, 40))
+    assert count_components(reduced) == 1
+    assert reduced.any(0).sum() >= 38

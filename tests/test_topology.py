@@ -27,6 +27,7 @@ from tubemllm.topology import (
     label_components,
     score,
 )
+from tubemllm.topology.betti import count_outlines
 from tubemllm.topology.skeleton import SkeletonGraph
 
 PERFECT = dict(zip(METRICS, (100, 100, 0, 0, 0, 100), strict=True))
@@ -205,3 +206,9 @@ def test_scores_of_published_masks_are_reproduced(shared):
         scores = score(*pair) | {"betti0_matching_4_connected": betti0_matching(*pair, 4)}
         expected = {key: float(row[key]) for key in scores}
         assert scores == pytest.approx(expected, abs=0.5), row["prediction"]
+
+
+@given(arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12)), fill=st.nothing()))
+def test_outlines_give_the_same_counts_as_labels(mask):
+    expected = count_components(mask), count_loops(mask)
+    assert count_outlines(mask) == expected

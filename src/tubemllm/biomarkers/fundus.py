@@ -52,7 +52,7 @@ def measure_fundus(
     if not visible.any():
         raise InputError("the field is empty")
     extent = _diameter(visible)
-    visible |= vessels
+    visible = visible | vessels
     circle = None if disc is None else find_disc(inputs.mask_like(vessels, disc, "disc"), visible)
 
     graph = build_graph(vessels, extent, "fundus", paths, grey)

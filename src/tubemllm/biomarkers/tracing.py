@@ -13,6 +13,7 @@ from tubemllm.topology.skeleton import SkeletonGraph, thin
 SHORTEST_TWIG = 5  # beyond the wall of its parent
 PINHOLE_AREA, LONGEST_LOOP = 10, 12
 THICKEST_VESSEL = 400  # pixels; thinning a wider area would take minutes
+BAND = 1500  # rows
 
 Path = list[int]  # indices of skeleton pixels
 
@@ -36,15 +37,15 @@ def fill_pinholes(mask: np.ndarray, step: float) -> np.ndarray:
 def trace(mask: np.ndarray, step: float) -> Tracing:
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     boxed = np.pad(mask[top : top + height, left : left + width], 1)
-    depth = cv2.distanceTransform(boxed.view(np.uint8), cv2.DIST_L2, 5)
-    if 2 * depth.max() > THICKEST_VESSEL:
+    depth = _depths(boxed)
+    if 2 * depth.max(initial=0) > THICKEST_VESSEL:
         raise InputError(
-            f"the mask holds a solid area {2 * depth.max():.0f} pixels wide, which is no vessel; "
+            f"the mask holds a solid area over {THICKEST_VESSEL} pixels wide, which is no vessel; "
             "vessels must be the mask's foreground"
         )
-    skeleton = SkeletonGraph(thin(boxed))
+    line = thin(boxed)
+    skeleton, radii = SkeletonGraph(line), depth[line[boxed]]
     rows, columns = skeleton.points.T
-    radii = depth[rows, columns]
     pixels = np.column_stack([columns + left - 1, rows + top - 1, radii])
 
     paths = skeleton.paths()
@@ -54,6 +55,17 @@ def trace(mask: np.ndarray, step: float) -> Tracing:
     paths, ends = _merge_junctions(paths, pixels)
     is_tip = np.bincount(ends.ravel())[ends] == 1
     return Tracing([_unhooked(pixels[p], t) for p, t in zip(paths, is_tip, strict=True)], ends)
+
+
+def _depths(mask: np.ndarray) -> np.ndarray:
+    """Each vessel pixel's distance to the background, in bands, since a whole map is large."""
+    parts = []
+    for top in range(0, len(mask), BAND):
+        margin = min(top, THICKEST_VESSEL // 2 + 2)
+        band = mask[top - margin : top + BAND + THICKEST_VESSEL // 2 + 2]
+        depth = cv2.distanceTransform(band.view(np.uint8), cv2.DIST_L2, 5)
+        parts.append(depth[margin : margin + BAND][mask[top : top + BAND]])
+    return np.concatenate(parts)
 
 
 def _paths_at(paths: list[Path]) -> dict[int, list[int]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from tubemllm.topology.skeleton import FORWARD_STEPS, centreline
+from tubemllm.topology.skeleton import FORWARD_STEPS, thin
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -19,7 +19,7 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def centreline_links(mask: np.ndarray) -> np.ndarray:
     """The centreline's steps from pixel to pixel: [link, end, (x, y)], from 0 to 1."""
-    line = np.pad(centreline(mask), 1)
+    line = np.pad(thin(mask), 1)
     rows, columns = np.divmod(np.flatnonzero(line), line.shape[1])
     points = np.stack([columns, rows], 1)
     alone = cv2.boxFilter(line.view(np.uint8), -1, (3, 3), normalize=False)[rows, columns] == 1

@@ -21,7 +21,7 @@ OPACITY = 0.6
 
 def encode_mask(mask: np.ndarray) -> bytes:
     """An 8-bit PNG of 0 and 255."""
-    return cv2.imencode(".png", mask.astype(np.uint8) * np.uint8(255))[1].tobytes()
+    return cv2.imencode(".png", np.multiply(mask, 255, dtype=np.uint8))[1].tobytes()
 
 
 def encode_overlay(overlay: np.ndarray) -> bytes:

@@ -1,7 +1,8 @@
 """What every model's view of an image offers: a context to talk in, and masks."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from tubemllm.inference.context import Context, Piece
 from tubemllm.inference.quality import Assessment
 from tubemllm.inference.segmentation import Segmentation, Sketch, finish, mend
 from tubemllm.language.replies import STRUCTURES
+from tubemllm.topology import Reference
 
 KEPT_MASKS = 8  # of one image
 
@@ -42,6 +44,9 @@ class BaseView(ABC):
         self.frame, self.modality, self.threshold = frame, modality, threshold
         self._sketches: dict[tuple, Sketch] = {}
         self._finished: dict[tuple, Segmentation] = {}
+        self._given: dict[tuple, Given] = {}
+        self._contexts: dict[tuple, tuple[Context, Sequence[Given]]] = {}
+        self._references: dict[tuple, Reference] = {}
 
     def assess(self) -> Assessment:
         return Assessment(None)
@@ -83,8 +88,23 @@ class BaseView(ABC):
             return self.draw("vessels", reconnect)
         return self._finish(self._mend(probability, "vessels", reconnect), given)
 
+    def read_mask(self, mask: np.ndarray) -> Given:
+        """Remembered, since a conversation goes on about the same masks."""
+        return _kept(self._given, (_digest(mask),), lambda: self._read_mask(mask.copy()), 2)
+
+    def context_with(self, masks: Sequence[Given]) -> Context:
+        def read() -> tuple[Context, Sequence[Given]]:
+            # Holding the masks keeps their ids from being used again.
+            return self.context.read(*(given.piece for given in masks)), masks
+
+        return _kept(self._contexts, tuple(map(id, masks)), read, 3)[0] if masks else self.context
+
+    def reference(self, mask: np.ndarray) -> Reference:
+        """With its centreline and routes, once they have been asked for."""
+        return _kept(self._references, (_digest(mask),), lambda: Reference(mask), 3)
+
     @abstractmethod
-    def read_mask(self, mask: np.ndarray) -> Given: ...
+    def _read_mask(self, mask: np.ndarray) -> Given: ...
 
     @abstractmethod
     def _draw(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
@@ -107,9 +127,16 @@ class BaseView(ABC):
         return replace(finished, **self.assess()._asdict())
 
 
-def _kept(store: dict[tuple, Kept], request: tuple, make: Callable[[], Kept]) -> Kept:
-    if (kept := store.get(request)) is None:
-        kept = store[request] = make()
-        for oldest in list(store)[:-KEPT_MASKS]:
-            store.pop(oldest, None)
+def _kept(
+    store: dict[tuple, Kept], request: tuple, make: Callable[[], Kept], most: int = KEPT_MASKS
+) -> Kept:
+    if (kept := store.pop(request, None)) is None:
+        kept = make()
+    store[request] = kept
+    for oldest in list(store)[:-most]:
+        store.pop(oldest, None)
     return kept
+
+
+def _digest(mask: np.ndarray) -> bytes:
+    return hashlib.sha256(np.packbits(mask).data).digest()

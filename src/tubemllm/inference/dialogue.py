@@ -7,7 +7,7 @@ import numpy as np
 
 from tubemllm import topology
 from tubemllm.inference.base_view import BaseView
-from tubemllm.inference.context import Context, text_piece
+from tubemllm.inference.context import Context
 from tubemllm.inference.segmentation import Segmentation
 from tubemllm.language import replies
 from tubemllm.language.evidence import compare, evidence_tokens
@@ -62,8 +62,8 @@ class Dialogue:
             text = f"This picture is ungradable: {self._drawn.reason}."
             return Reply(text, None, self.view.modality, False, self._drawn)
         if COMPARE in tokens and self._drawn:
-            own = topology.Reference(self._drawn.mask)
-            self._comparisons = [compare(topology.Reference(mask), own) for mask in self.masks]
+            own, *given = map(self.view.reference, [self._drawn.mask, *self.masks])
+            self._comparisons = [compare(reference, own) for reference in given]
             tokens = self._speak()
             if not self._can_be_carried_out(tokens):
                 return Reply(UNSURE, None, self.view.modality, declined=True)
@@ -93,9 +93,7 @@ class Dialogue:
         if self._comparisons:
             ids += self.tokenizer.reply(self._first_turn)
             ids += self.tokenizer.reply(evidence_tokens(self._comparisons[::order]))
-        pictures = [given.piece for given in self._given[::order]]
-        context = self.view.context
-        return context.read(*pictures, text_piece(context.engine, [[*ids, *said]]))
+        return self.view.context_with(self._given[::order]).read_ids([*ids, *said])
 
     def _speak(self) -> list[str]:
         """Greedy decoding. A reply that never ends counts as empty."""

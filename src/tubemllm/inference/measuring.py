@@ -12,6 +12,7 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.inference.base_view import BaseView
+from tubemllm.inference.segmentation import finish
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
@@ -63,7 +64,7 @@ def fundus_structures(view: BaseView) -> dict[str, Any]:
     is_vessel = (view.sketch("vessels").probability > FAINTEST_VESSEL).view(np.uint8)
     arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
     found["arteries"], found["veins"] = (_in_whole_image(m, frame) for m in (arteries, veins))
-    return found | {"disc": view.draw("disc").mask}
+    return found | {"disc": finish(view.sketch("disc"), frame).mask}
 
 
 def _in_whole_image(picture: np.ndarray, frame: Frame) -> np.ndarray:

@@ -10,12 +10,14 @@ import numpy as np
 from tubemllm import topology
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import centreline_links, draw_paths, resize
+from tubemllm.topology.betti import count_outlines
 from tubemllm.topology.reconnection import Limits, Reconnected
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 LIMITS = {"fundus": Limits(), "xray": Limits(longest_bridge=16, smallest_kept=120)}
 SMALLEST_DISC = 400  # pixels of the frame
 PINHOLE = 3  # pixels of the frame; a smaller hole is an artefact of resizing
+LONGEST_SPECK_OUTLINE = 200  # pixels of the frame; labelling a large image takes much memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +41,17 @@ class Segmentation:
         """float32, the image's height × width: the model's belief before reconnection."""
         return self._frame.paste(resize(self._probability, self._frame.field.shape).clip(0, 1))
 
-    @cached_property
+    @property
     def components(self) -> int:
-        return topology.count_components(self.mask)
+        return self._counts[0]
+
+    @property
+    def loops(self) -> int:
+        return self._counts[1]
 
     @cached_property
-    def loops(self) -> int:
-        return topology.count_loops(self.mask)
+    def _counts(self) -> tuple[int, int]:
+        return count_outlines(self.mask)
 
 
 class Sketch(NamedTuple):
@@ -105,15 +111,19 @@ def finish(
 def _with_topology_of(small: np.ndarray, mask: np.ndarray, scale: float) -> np.ndarray:
     """Undo the breaks, specks and pinholes that resizing `small` to `mask` has made."""
     line = draw_paths(centreline_links(small), mask.shape)
-    joined = (mask | line).view(np.uint8)
+    joined, specks = (mask | line).view(np.uint8), []
     outlines, family = cv2.findContours(joined, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
     for outline, (*_, parent) in zip(outlines, family[0] if outlines else [], strict=True):
         # A hole's outline runs through the pixels around it.
         if parent >= 0 and cv2.contourArea(outline) - len(outline) / 2 + 1 < PINHOLE * scale**2:
             cv2.drawContours(joined, [outline], 0, 1, cv2.FILLED)
-    count, labels = topology.label_components(joined)
-    holds_line = np.bincount(labels[line], minlength=count + 1) > 0
-    return joined.view(bool) if holds_line[1:].all() else holds_line[labels]
+        elif parent < 0 and len(outline) < LONGEST_SPECK_OUTLINE * max(1, scale):
+            left, top, width, height = cv2.boundingRect(outline)
+            box = np.s_[top : top + height, left : left + width]
+            piece = cv2.fillPoly(np.zeros_like(joined[box]), [outline - (left, top)], 1) > 0
+            if not line[box][piece].any():
+                specks.append(outline)
+    return cv2.fillPoly(joined, specks, 0).view(bool)
 
 
 def _one_disc(probability: np.ndarray, threshold: float) -> Reconnected:

@@ -58,7 +58,7 @@ class View(BaseView):
             self._assessment = assess(self.sketch("vessels"), self.frame, screens)
         return self._assessment
 
-    def read_mask(self, mask: np.ndarray) -> Given:
+    def _read_mask(self, mask: np.ndarray) -> Given:
         reduced = self.frame.reduce_mask(mask)
         return Given(mask, reduced, *self.image.encode_mask(self.frame.pad(reduced)[None]))
 

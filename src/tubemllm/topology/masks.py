@@ -6,7 +6,10 @@ from tubemllm.errors import InputError
 
 
 def as_mask(array: np.ndarray) -> np.ndarray:
-    """Return `array` as a contiguous boolean H×W mask; every non-zero value is foreground."""
+    """Return `array` as a contiguous boolean H×W mask; every non-zero value is foreground.
+
+    One that is such a mask already is not copied.
+    """
     array = np.asarray(array)
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"A mask must be a 2D array of at least one pixel, not {array.shape}.")
@@ -15,7 +18,10 @@ def as_mask(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "f" and np.isnan(array).any():
         raise InputError("The mask holds NaN values.")
     # Pillow's 1-bit images give booleans stored as 255, which skeletonize cannot take.
-    return np.ascontiguousarray((array.view(np.uint8) if array.dtype == bool else array) != 0)
+    if array.dtype == bool:
+        stored = array.view(np.uint8)
+        return np.ascontiguousarray(array if stored.max() <= 1 else stored != 0)
+    return np.ascontiguousarray(array != 0)
 
 
 def as_mask_pair(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

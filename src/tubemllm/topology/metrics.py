@@ -59,7 +59,7 @@ class Reference:
     """
 
     def __init__(self, mask: np.ndarray) -> None:
-        self.mask = as_mask(mask)
+        self.mask = as_mask(mask).copy()
 
     def score(self, other: "np.ndarray | Reference", connectivity: int = 8) -> dict[str, float]:
         """Return the same as `score(other, self.mask, connectivity)`."""

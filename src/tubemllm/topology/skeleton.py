@@ -30,7 +30,7 @@ def thin(mask: np.ndarray) -> np.ndarray:
     framed = np.pad(as_mask(mask), 1)
     is_set = framed.ravel()
     offsets = [down * framed.shape[1] + across for down, across in RING]
-    left = np.flatnonzero(is_set)
+    left = np.flatnonzero(is_set).astype(np.int32)
     # Each pixel's neighbours as bits, kept up to date, so that only the foreground is ever read.
     neighbours = np.zeros(is_set.shape, np.uint8)
     neighbours[left] = sum(is_set[left + o].view(np.uint8) << bit for bit, o in enumerate(offsets))
@@ -64,12 +64,12 @@ class SkeletonGraph:
     """
 
     def __init__(self, skeleton: np.ndarray) -> None:
-        self.points = np.column_stack(np.divmod(np.flatnonzero(skeleton), skeleton.shape[1]))
-        rows, columns = self.points.T + 1
-        node_at = np.full((skeleton.shape[0] + 2, skeleton.shape[1] + 2), -1, np.int32)
-        node_at[rows, columns] = np.arange(len(self.points))
-        neighbours = np.stack([node_at[rows + dy, columns + dx] for dy, dx in FORWARD_STEPS])
-        steps, starts = np.nonzero(neighbours >= 0)
+        width, flat = skeleton.shape[1], np.flatnonzero(skeleton)
+        self.points = np.column_stack(np.divmod(flat, width))
+        places = flat + self.points[:, 0]  # as if each row ended in an empty pixel
+        wanted = np.stack([places + down * (width + 1) + across for down, across in FORWARD_STEPS])
+        neighbours = np.searchsorted(places, wanted)
+        steps, starts = np.nonzero(np.append(places, -1)[neighbours] == wanted)
         self._edges = np.stack([starts, neighbours[steps, starts]])
         self._lengths = np.array([math.hypot(*step) for step in FORWARD_STEPS])[steps]
         self._skeleton = skeleton

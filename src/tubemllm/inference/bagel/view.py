@@ -35,7 +35,7 @@ class BagelView(BaseView):
         frame = Frame(image, field, max(self.image.pixels.shape[2:]))
         super().__init__(frame, modality or self._detect_modality(), engine.config.threshold)
 
-    def read_mask(self, mask: np.ndarray) -> Given:
+    def _read_mask(self, mask: np.ndarray) -> Given:
         picture = self._encode(mask[self.frame.field.box])
         return Given(mask, self.frame.reduce_mask(mask), picture.piece, picture)
 
