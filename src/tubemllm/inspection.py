@@ -1,0 +1,44 @@
+"""Where a mask's components, loops and faults lie, for showing them. Points are (x, y)."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from tubemllm.topology import dice, label_components
+from tubemllm.topology.faults import find_breaks, find_false_bridges
+
+SHADES = 6  # for components: the largest has the first to itself
+IN_LOOP = SHADES + 1
+
+
+class Regions(NamedTuple):
+    components: int
+    loops: np.ndarray  # a row of x, y and area for each
+    labels: np.ndarray  # uint8: 0, a component's shade from 1, or `IN_LOOP`
+
+
+class Faults(NamedTuple):
+    breaks: np.ndarray
+    false_bridges: np.ndarray
+    dice: float  # percent
+
+
+def find_regions(mask: np.ndarray) -> Regions:
+    count, components = label_components(mask)
+    by_size = np.argsort(-np.bincount(components[mask], minlength=count + 1)[1:], kind="stable")
+    shades = np.zeros(count + 1, np.uint8)
+    shades[by_size + 1] = 2 + np.arange(-1, count - 1) % (SHADES - 1)
+    shades[by_size[:1] + 1] = 1
+
+    # The frame joins all background that reaches the border into region 1.
+    background = np.pad(~mask, 1, constant_values=True).view(np.uint8)
+    _, holes, boxes, centres = cv2.connectedComponentsWithStats(background, connectivity=4)
+    labels = shades[components]
+    labels[holes[1:-1, 1:-1] > 1] = IN_LOOP
+    return Regions(count, np.column_stack([centres[2:] - 1, boxes[2:, cv2.CC_STAT_AREA]]), labels)
+
+
+def find_faults(mask: np.ndarray, reference: np.ndarray) -> Faults:
+    breaks, bridges = find_breaks(mask, reference), find_false_bridges(mask, reference)
+    return Faults(breaks[:, ::-1], bridges[:, ::-1], dice(mask, reference))

@@ -1,0 +1,79 @@
+"""Admits only this machine's own page and programs, a few requests at a time."""
+
+import asyncio
+import re
+from collections import defaultdict
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tubemllm.web.limits import MEGABYTE, Limits
+from tubemllm.web.problems import problem
+
+LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # a tunnel may change the port
+FILE_ROUTES = ("/images", "/read-mask")
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",  # or the browser would keep pictures on disk
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, limits: Limits) -> None:
+        self.app, self.limits = app, limits
+        # Reading has its own queue, so that a cine's frames do not wait for the model.
+        self._queues: dict[bool, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(limits.requests_at_once)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        if refusal := _refusal(Headers(scope=scope)):
+            return await problem(403, refusal)(scope, receive, send_with_headers)
+        # A request's body is not read while it waits here.
+        async with self._queues[scope["method"] == "GET"]:
+            await self.app(scope, self._limited(scope, receive), send_with_headers)
+
+    def _limited(self, scope: Scope, receive: Receive) -> Receive:
+        is_file = scope["path"].endswith(FILE_ROUTES)
+        most = self.limits.file_bytes if is_file else self.limits.json_bytes
+        too_large = f"This upload is too large: the limit is {most / MEGABYTE:g} MB."
+        declared, received = int(Headers(scope=scope).get("content-length", 0)), 0
+
+        async def limited() -> Message:
+            nonlocal received
+            if declared > most:
+                raise HTTPException(413, too_large)
+            try:
+                message = await asyncio.wait_for(receive(), self.limits.stall_seconds)
+            except TimeoutError:
+                raise HTTPException(408, "The upload stalled. Please try again.") from None
+            received += len(message.get("body", b""))
+            if received > most:
+                raise HTTPException(413, too_large)
+            return message
+
+        return limited if scope["method"] == "POST" else receive
+
+
+def _refusal(headers: Headers) -> str | None:
+    host = headers.get("host", "")
+    if not LOCAL_HOST.fullmatch(host):
+        return "This server answers only at 127.0.0.1 and localhost."
+    if headers.get("origin") not in (None, f"http://{host}"):
+        return "This server answers only its own page."
+    return None

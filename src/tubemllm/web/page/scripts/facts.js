@@ -1,0 +1,65 @@
+// What the server says about a mask. Each fact is fetched when it is first needed, and is
+// undefined until it arrives. An edit forgets them all.
+
+import { call } from "./api.js";
+import { decodeLevels } from "./png.js";
+import { changed, report, state } from "./state.js";
+
+const LABEL_STEP = 32;
+const PAUSE_MS = 300; // after an edit, in case another follows
+
+function fact(mask, key, fetchIt) {
+  const facts = mask.facts;
+  if (!facts.has(key) && !state.isDrawing) {
+    const entry = { isPending: true };
+    facts.set(key, entry);
+    setTimeout(async () => {
+      if (facts !== mask.facts) return;
+      try {
+        if (state.isDrawing) facts.delete(key);
+        else entry.value = await fetchIt();
+      } catch (error) {
+        entry.hasFailed = true;
+        if (!mask.sheet.study.isClosed) report(error);
+      }
+      entry.isPending = false;
+      changed();
+    }, mask.origin === "edited" ? PAUSE_MS : 0);
+    changed();
+  }
+  return facts.get(key)?.value;
+}
+
+export const isAwaited = (mask) => [...mask.facts.values()].some((entry) => entry.isPending);
+
+export function retryFailures(mask) {
+  for (const [key, entry] of mask.facts) if (entry.hasFailed) mask.facts.delete(key);
+}
+
+export function regionsOf(mask) {
+  return fact(mask, "regions", async () => {
+    const found = await call(mask.sheet, "regions", { mask: await mask.base64() });
+    return { ...found, labels: await decodeLevels(found.labels, LABEL_STEP) };
+  });
+}
+
+export function faultsOf(mask) {
+  return fact(mask, "faults", async () => call(mask.sheet, "faults", { mask: await mask.base64() }));
+}
+
+function settings(sheet) {
+  const between = sheet.points.length === 2 ? sheet.points : null;
+  return { spacing: sheet.study.givenSpacing, between };
+}
+
+/** The model's own mask is not sent, so that its widths are read from the image. */
+export async function toMeasure(mask, asked = settings(mask.sheet)) {
+  return { ...asked, mask: mask.origin === "model" ? null : await mask.base64() };
+}
+
+export function measurementsOf(sheet) {
+  if (!sheet?.own) return undefined;
+  const [mask, asked] = [sheet.measured, settings(sheet)];
+  const measure = async () => call(sheet, "measure", await toMeasure(mask, asked));
+  return fact(mask, JSON.stringify(asked), measure);
+}

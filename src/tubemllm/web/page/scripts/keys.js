@@ -1,0 +1,57 @@
+// The keyboard. A button with `data-key` is pressed by that key.
+
+import { continueStroke, endStroke, takeBack } from "./brush.js";
+import { centre, pan, toImage } from "./camera.js";
+import { $, all } from "./dom.js";
+import { isPainting, useTool } from "./pointer.js";
+import { cursor, redraw } from "./scene.js";
+import { changed, currentSheet, state } from "./state.js";
+import { showFrame } from "./study.js";
+
+const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const COMMANDS = {
+  h: () => (state.isMaskHidden = !state.isMaskHidden),
+  n(sheet) {
+    sheet.shown = sheet.masks[(sheet.masks.indexOf(sheet.shown) + 1) % sheet.masks.length];
+  },
+  "[": () => $("brush-size").stepDown(2),
+  "]": () => $("brush-size").stepUp(2),
+  ",": ({ study }) => showFrame(study.wantedFrame - 1),
+  ".": ({ study }) => showFrame(study.wantedFrame + 1),
+  "/"() {
+    changed({ tab: "ask" });
+    queueMicrotask(() => $("prompt").focus());
+  },
+};
+
+addEventListener("keydown", (event) => {
+  const [key, sheet] = [event.key.toLowerCase(), currentSheet()];
+  if ($("unsaved").open) return;
+  if (key === "escape" && !document.querySelector(":popover-open")) $("canvas").focus();
+  if (event.target.matches("input:not([type]), select")) return;
+  const isCommand = (event.ctrlKey || event.metaKey) && !event.altKey; // both together are AltGr
+  const button = all("[data-key]").find(({ dataset }) => dataset.key.split(" ").includes(key));
+  if (isCommand && (key === "z" || key === "y")) takeBack(event.shiftKey || key === "y" ? "redo" : "undo");
+  else if (isCommand || state.isDrawing) return;
+  else if (button && !button.hidden && (sheet || button.checkVisibility())) {
+    button.click();
+    if (button.dataset.tool) $("canvas").focus();
+  } else if (sheet && key in COMMANDS) COMMANDS[key](sheet);
+  else return;
+  event.preventDefault();
+  changed();
+});
+
+$("canvas").onkeydown = (event) => {
+  const arrow = ARROWS[event.key];
+  if (!arrow && event.key !== "Enter") return;
+  event.preventDefault();
+  cursor.isAtCentre = true;
+  const isStroke = event.shiftKey && isPainting();
+  if (!arrow || isStroke) useTool(toImage(centre()));
+  if (arrow) pan(...arrow.map((way) => way * (event.altKey ? 2 : isStroke ? 6 : 24)));
+  if (isStroke) continueStroke(toImage(centre()));
+  redraw();
+};
+$("canvas").onkeyup = (event) => ["Shift", "Enter"].includes(event.key) && endStroke();
+$("canvas").onblur = endStroke;

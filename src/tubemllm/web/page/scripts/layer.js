@@ -1,0 +1,42 @@
+// The coloured mask, at the image's own size. It is painted anew only when it has changed.
+
+import { isSame } from "./dom.js";
+
+const LINE_MARGIN = 3; // pixels beyond a vessel's calibre that take its colour
+
+export const layer = new OffscreenCanvas(1, 1);
+const context = layer.getContext("2d");
+let paintedFrom = [];
+
+function packed(colour) {
+  const bytes = colour.padEnd(9, "f").match(/\w\w/g).map((pair) => parseInt(pair, 16));
+  return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
+}
+
+export function paintLayer(mask, { labels, before, colours, lines = [], lineColours }) {
+  const inputs = [mask.facts, labels, colours, lines[0]];
+  if (isSame(inputs, paintedFrom)) return;
+  paintedFrom = inputs;
+  const { width, height } = mask.sheet.study;
+  const picture = new ImageData(width, height);
+  const [pixels, table] = [new Uint32Array(picture.data.buffer), Uint32Array.from(colours, packed)];
+  for (let i = 0; i < pixels.length; i++) pixels[i] = table[labels[i] + (before ? 2 * before[i] : 0)];
+  Object.assign(layer, { width, height });
+  context.putImageData(picture, 0, 0);
+
+  Object.assign(context, { globalCompositeOperation: "source-atop", lineCap: "round", lineJoin: "round" });
+  // Twigs first, so that they do not colour the trunks that they leave.
+  for (const { kind, calibre, points } of lines.toSorted((a, b) => a.calibre - b.calibre)) {
+    Object.assign(context, { strokeStyle: lineColours[kind], lineWidth: 1.4 * calibre + LINE_MARGIN });
+    context.beginPath();
+    for (const [x, y] of points) context.lineTo(x + 0.5, y + 0.5);
+    context.stroke();
+  }
+  context.globalCompositeOperation = "source-over";
+}
+
+/** Shows a part of a stroke, without painting the whole layer. A null colour erases. */
+export function paintRow(x, y, length, colour) {
+  if (colour) Object.assign(context, { fillStyle: colour }).fillRect(x, y, length, 1);
+  else context.clearRect(x, y, length, 1);
+}

@@ -1,0 +1,65 @@
+// A mask, and the history of its edits.
+
+import { decodeLevels, encodeMask, toBase64 } from "./png.js";
+
+export class Mask {
+  facts = new Map(); // what the server has said about these pixels
+  done = []; // strokes, each the indices of the pixels that it flipped
+  undone = [];
+  lastSaved = undefined; // the last stroke when the mask was downloaded
+  #base64 = null;
+
+  /** `origin` is model, given, refined or edited. `drawing` is the server's, if it drew this. */
+  constructor(sheet, pixels, { name, origin, structure = "vessels", parent, drawing }) {
+    Object.assign(this, { sheet, pixels, name, origin, structure, parent, drawing });
+  }
+
+  static async decode(sheet, base64, description) {
+    const mask = new Mask(sheet, await decodeLevels(base64, 255), description);
+    mask.#base64 = base64;
+    return mask;
+  }
+
+  get isUnsaved() {
+    return this.done.at(-1) !== this.lastSaved;
+  }
+
+  file() {
+    return encodeMask(this.pixels, this.sheet.study.width, this.sheet.study.height);
+  }
+
+  async base64() {
+    return (this.#base64 ??= this.file().then(toBase64));
+  }
+
+  editableCopy() {
+    const description = { name: `${this.name}, edited`, origin: "edited", structure: this.structure };
+    return new Mask(this.sheet, this.pixels.slice(), { ...description, parent: this });
+  }
+
+  record(stroke) {
+    this.done.push(stroke);
+    this.undone = [];
+    this.#forget();
+  }
+
+  undo() {
+    this.#replay(this.done, this.undone);
+  }
+
+  redo() {
+    this.#replay(this.undone, this.done);
+  }
+
+  #replay(from, to) {
+    if (!from.length) return;
+    to.push(from.pop());
+    for (const index of to.at(-1)) this.pixels[index] ^= 1;
+    this.#forget();
+  }
+
+  #forget() {
+    this.facts = new Map();
+    this.#base64 = null;
+  }
+}

@@ -1,0 +1,68 @@
+// The mouse, pen and fingers on the picture.
+
+import { continueStroke, endStroke, startStroke } from "./brush.js";
+import { pan, toImage, zoom } from "./camera.js";
+import { $ } from "./dom.js";
+import { addPoint } from "./profile.js";
+import { cursor, redraw } from "./scene.js";
+import { state } from "./state.js";
+
+const LONGEST_CLICK = 5; // pixels moved
+const canvas = $("canvas");
+const pointers = new Map();
+let travelled = 0;
+
+const placeOf = (event) => [event.offsetX, event.offsetY];
+const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+export const isPainting = () => state.tool === "brush" || state.tool === "eraser";
+
+canvas.onpointerdown = (event) => {
+  canvas.setPointerCapture(event.pointerId);
+  pointers.set(event.pointerId, placeOf(event));
+  const isPlain = pointers.size === 1 && event.button === 0;
+  travelled = isPlain ? 0 : Infinity;
+  if (!isPlain) endStroke();
+  // A finger may be the first of a pinch, so its stroke waits until it moves.
+  else if (isPainting() && event.pointerType !== "touch") startStroke(toImage(placeOf(event)));
+};
+
+canvas.onpointermove = (event) => {
+  const [place, last] = [placeOf(event), pointers.get(event.pointerId)];
+  Object.assign(cursor, { point: toImage(place), isAtCentre: false });
+  if (last || isPainting()) redraw();
+  if (!last) return;
+  pointers.set(event.pointerId, place);
+  travelled += distance(place, last);
+  const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
+  if (other) {
+    zoom(distance(place, other) / (distance(last, other) || 1), other);
+    pan((place[0] - last[0]) / 2, (place[1] - last[1]) / 2);
+  } else if (isPainting() && travelled < Infinity) {
+    startStroke(toImage(last));
+    continueStroke(cursor.point);
+  } else if (travelled > LONGEST_CLICK) {
+    pan(place[0] - last[0], place[1] - last[1]);
+  }
+};
+
+canvas.onpointerup = canvas.onpointercancel = (event) => {
+  if (!pointers.delete(event.pointerId)) return;
+  if (event.type === "pointerup" && travelled <= LONGEST_CLICK) useTool(toImage(placeOf(event)));
+  endStroke();
+};
+
+export function useTool(point) {
+  if (state.tool === "profile") addPoint(point);
+  if (isPainting()) startStroke(point);
+}
+
+canvas.onpointerleave = () => {
+  cursor.point = null;
+  redraw();
+};
+canvas.oncontextmenu = (event) => event.preventDefault(); // the right button pans
+canvas.onwheel = (event) => {
+  event.preventDefault();
+  zoom(Math.exp(-event.deltaY * (event.ctrlKey ? 0.01 : 0.002)), placeOf(event)); // Ctrl is a pinch
+  redraw();
+};

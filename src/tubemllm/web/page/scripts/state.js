@@ -1,0 +1,44 @@
+// What the page knows. Parts change it and call `changed`, and each part then redraws itself.
+
+export const state = {
+  study: null, // the open file
+  opening: null, // a file on its way to the server: its name, and its picture if that is known
+  view: "mask",
+  tool: "pan",
+  tab: "ask",
+  isMaskHidden: false,
+  isDrawing: false,
+  error: "",
+};
+
+const listeners = [];
+let isQueued = false;
+
+export const onChange = (listener) => listeners.push(listener);
+
+export function changed(updates = {}) {
+  Object.assign(state, updates);
+  if (isQueued) return;
+  isQueued = true;
+  queueMicrotask(() => {
+    isQueued = false;
+    for (const listener of listeners) listener();
+  });
+}
+
+export const currentSheet = () => (state.opening ? undefined : state.study?.sheet);
+export const shownMask = () => currentSheet()?.shown;
+export const report = (error) => changed({ error: error.message });
+
+/** Wraps what a user starts, so that its failure becomes a sentence in the page. */
+export function action(run) {
+  return async (...inputs) => {
+    changed({ error: "" });
+    try {
+      await run(...inputs);
+    } catch (error) {
+      report(error);
+    }
+    changed();
+  };
+}

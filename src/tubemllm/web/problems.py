@@ -1,0 +1,48 @@
+"""Every failure leaves as a sentence."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from tubemllm.errors import InputError
+
+ROUTING = {404: "There is nothing at this address.", 405: "This address takes another method."}
+
+
+class Problem(BaseModel):
+    message: str
+
+
+def problem(status: int, message: str) -> JSONResponse:
+    return JSONResponse({"message": message}, status)
+
+
+def as_sentence(text: str) -> str:
+    return text and text[0].upper() + text[1:].removesuffix(".") + "."
+
+
+def explain_failures(app: FastAPI) -> None:
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> JSONResponse:
+        return problem(422, as_sentence(str(error)))
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_request(_: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        name = next(part for part in reversed(first["loc"]) if isinstance(part, str))
+        return problem(422, as_sentence(f"the request's {name!r} is not valid: {first['msg']}"))
+
+    @app.exception_handler(HTTPException)
+    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+        return problem(error.status_code, ROUTING.get(error.status_code, as_sentence(error.detail)))
+
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(_: Request, error: ClientDisconnect) -> JSONResponse:
+        return problem(400, "The upload was broken off.")
+
+    @app.exception_handler(Exception)
+    async def fault(_: Request, error: Exception) -> JSONResponse:
+        return problem(500, "TubeMLLM failed on this request. Its terminal shows the cause.")

@@ -1,0 +1,40 @@
+"""What the API is sent. A mask is an image file in base64, of the image's size."""
+
+from typing import Literal
+
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+
+from tubemllm.cohort.single import Table
+
+Point = tuple[float, float]
+
+
+class About(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    frame: int | None = Field(None, description="Of a cine, from 1. Default: the best filled")
+    modality: Literal["fundus", "xray"] | None = Field(None, description="Default: detected")
+
+
+class ToSegment(About):
+    prompt: str | None = Field(None, examples=["only the veins"])
+
+
+class AboutMask(About):
+    mask: Base64Bytes
+
+
+class ToAsk(About):
+    prompt: str = Field(examples=["How many loops?"])
+    masks: list[Base64Bytes] = Field([], description="A, then B")
+
+
+class ToMeasure(About):
+    mask: Base64Bytes | None = Field(None, description="Default: the model's own")
+    spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
+    between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
+
+
+class ToTabulate(ToMeasure):
+    table: Table = "measurements"
+    name: str = Field("", max_length=1000, description="For the `input` column")

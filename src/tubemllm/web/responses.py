@@ -1,0 +1,183 @@
+"""What the API answers. Points are (x, y) in pixels, from the centre of the top left one."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from tubemllm import biomarkers, inspection
+from tubemllm.biomarkers.columns import ZONES
+from tubemllm.biomarkers.disc import Disc
+from tubemllm.biomarkers.occlusions import Occlusion
+from tubemllm.biomarkers.stenosis import Profile, Stenosis
+from tubemllm.imaging.spacing import Spacing
+from tubemllm.inference.dialogue import Reply
+from tubemllm.inference.segmentation import Segmentation
+from tubemllm.web.encoding import LABEL_STEP, labels_text, mask_text
+from tubemllm.web.requests import Point
+from tubemllm.web.store import Upload
+
+MOST_MARKS = 5000  # a mask of noise has millions
+CENTRELINE_STRIDE = 4
+
+
+class OpenImage(BaseModel):
+    id: str
+    width: int
+    height: int
+    frame_count: int
+    best_frame: int
+    spacing: Spacing | None
+
+    @classmethod
+    def of(cls, key: str, upload: Upload) -> Self:
+        picture, (height, width, _) = upload.picture, upload.best_pixels.shape
+        return cls(
+            id=key,
+            width=width,
+            height=height,
+            frame_count=picture.frame_count,
+            best_frame=picture.best_frame(),
+            spacing=picture.spacing,
+        )
+
+
+class Mask(BaseModel):
+    mask: str = Field(description="A 1-bit PNG of the image's size, in base64")
+
+
+class Graded(BaseModel):
+    modality: str
+    status: str = Field(description="ok or ungradable")
+    reason: str = Field(description="Why the picture is ungradable, if it is")
+    quality: float | None = Field(description="From 0 to 1: the Dice to expect")
+
+
+class Drawing(Mask, Graded):
+    structure: str
+    components: int
+    loops: int
+    bridges: list[Point] = Field(description="The middle of each gap that was reconnected")
+
+    @classmethod
+    def of(cls, drawn: Segmentation) -> Self:
+        return cls(
+            mask=mask_text(drawn.mask),
+            structure=drawn.structure,
+            components=drawn.components,
+            loops=drawn.loops,
+            bridges=[path[len(path) // 2, ::-1].tolist() for path in drawn.bridges],
+            **_grade(drawn),
+        )
+
+
+class Answer(BaseModel):
+    text: str
+    value: bool | int | str | None
+    declined: bool
+    drawing: Drawing | None = Field(description="What the model drew in order to reply")
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        drawing = Drawing.of(reply.segmentation) if reply.segmentation else None
+        return cls(text=reply.text, value=reply.value, declined=reply.declined, drawing=drawing)
+
+
+class Regions(BaseModel):
+    components: int
+    loops: int
+    loop_places: list[tuple[float, float, float]] = Field(description="x, y and area")
+    labels: str = Field(
+        description=f"A grey PNG in base64. Divided by {LABEL_STEP}, 1 is the largest component, "
+        f"2 to {inspection.SHADES} are the others, and {inspection.IN_LOOP} is inside a loop"
+    )
+
+    @classmethod
+    def of(cls, found: inspection.Regions) -> Self:
+        return cls(
+            components=found.components,
+            loops=len(found.loops),
+            loop_places=found.loops[:MOST_MARKS].round(1).tolist(),
+            labels=labels_text(found.labels),
+        )
+
+
+class Faults(BaseModel):
+    breaks: list[Point]
+    false_bridges: list[Point]
+    dice: float = Field(description="In percent")
+
+    @classmethod
+    def of(cls, found: inspection.Faults) -> Self:
+        return cls(
+            breaks=found.breaks.tolist(),
+            false_bridges=found.false_bridges.tolist(),
+            dice=found.dice,
+        )
+
+
+class Centreline(BaseModel):
+    kind: str = Field(description="artery or vein")
+    calibre: float | None
+    points: list[Point]
+
+
+class DiameterProfile(BaseModel):
+    """Lengths are in pixels."""
+
+    branch: int
+    stenosis: Stenosis | None
+    points: list[Point]
+    distances: list[float]
+    diameters: list[float | None]
+    reference: list[float | None]
+
+    @classmethod
+    def of(cls, profile: Profile) -> Self:
+        return cls(
+            branch=profile.branch,
+            stenosis=profile.stenosis,
+            points=profile.points.round(1).tolist(),
+            distances=profile.distances.round(2).tolist(),
+            diameters=_with_gaps(profile.diameters),
+            reference=_with_gaps(profile.reference),
+        )
+
+
+class Measurements(Graded):
+    values: dict[str, int | float | None]
+    reasons: dict[str, str] = Field(description="Why each null value is null")
+    pixel_mm: float | None
+    disc: Disc | None
+    zones: dict[str, tuple[float, float]] = Field(description="From and to, in disc radii")
+    centrelines: list[Centreline] = Field(description="Of the arteries and veins")
+    profiles: list[DiameterProfile]
+    occlusions: list[Occlusion]
+
+    @classmethod
+    def of(cls, found: biomarkers.Measurements) -> Self:
+        return cls(
+            values=found.values,
+            reasons=found.reasons,
+            pixel_mm=found.pixel_mm,
+            disc=found.disc,
+            zones={name.split("_")[1].upper(): radii for name, radii in ZONES.items()},
+            centrelines=[_centreline(found, row) for row in found.segments if row["kind"]],
+            profiles=[DiameterProfile.of(profile) for profile in found.profiles],
+            occlusions=found.occlusions,
+            **_grade(found),
+        )
+
+
+def _grade(result: Segmentation | biomarkers.Measurements) -> dict:
+    return {name: getattr(result, name) for name in Graded.model_fields}
+
+
+def _centreline(found: biomarkers.Measurements, segment: dict) -> Centreline:
+    points = found.graph.points[found.graph.runs.rows(segment["segment"])]
+    fewer = np.concatenate([points[:-1:CENTRELINE_STRIDE], points[-1:]]).astype(float).round(1)
+    return Centreline(kind=segment["kind"], calibre=segment["calibre_px"], points=fewer.tolist())
+
+
+def _with_gaps(lengths: np.ndarray) -> list[float | None]:
+    return [round(length, 2) if length == length else None for length in lengths.tolist()]

@@ -1,0 +1,154 @@
+"""The API. Each route is a call to the library."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Depends, Request, Response
+
+from tubemllm import biomarkers
+from tubemllm.cohort.single import encode_table
+from tubemllm.imaging.read import read_mask, require_same_size
+from tubemllm.imaging.sample import sample_photograph
+from tubemllm.inference.api import TubeMLLM
+from tubemllm.inspection import find_faults, find_regions
+from tubemllm.web.encoding import frame_file, mask_text
+from tubemllm.web.problems import Problem
+from tubemllm.web.requests import AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate
+from tubemllm.web.responses import Answer, Drawing, Faults, Mask, Measurements, OpenImage, Regions
+from tubemllm.web.store import Store, Upload
+
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+# A form upload would be spooled to disk.
+RAW_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
+FAILURES = {
+    403: "Another Host or Origin",
+    410: "The image is not open any more",
+    413: "Too large",
+    422: "The input cannot be used",
+}
+
+
+async def _model(request: Request) -> TubeMLLM:
+    return request.app.state.model
+
+
+async def _store(request: Request) -> Store:
+    return request.app.state.store
+
+
+async def _upload(request: Request, image: str) -> Upload:
+    return request.app.state.store.get(image)
+
+
+async def _file(request: Request) -> bytes:
+    return await request.body()
+
+
+Model = Annotated[TubeMLLM, Depends(_model)]
+Images = Annotated[Store, Depends(_store)]
+Image = Annotated[Upload, Depends(_upload)]
+File = Annotated[bytes, Depends(_file)]
+
+router = APIRouter(
+    prefix="/api",
+    responses={code: {"model": Problem, "description": why} for code, why in FAILURES.items()},
+)
+
+
+def _gives(*media_types: str) -> dict[str, Any]:
+    content = dict.fromkeys(media_types, BINARY)
+    return {"response_class": Response, "responses": {200: {"content": content}}}
+
+
+@router.get("/sample", **_gives("image/jpeg"))
+def sample() -> Response:
+    """The sample photograph."""
+    return Response(sample_photograph().read_bytes(), media_type="image/jpeg")
+
+
+@router.post("/images", openapi_extra=RAW_BODY)
+def open_image(content: File, store: Images) -> OpenImage:
+    """Keep an image or a cine in memory, under an id."""
+    return OpenImage.of(*store.add(content))
+
+
+@router.delete("/images/{image}", status_code=204)
+def close_image(image: str, store: Images) -> None:
+    """Forget the file."""
+    store.remove(image)
+
+
+@router.get("/images/{image}/frames/{frame}.{kind}", **_gives("image/jpeg", "image/png"))
+def show_frame(upload: Image, frame: int, kind: Literal["jpeg", "png"]) -> Response:
+    """A frame, from 1, as the model sees it and without the file's metadata."""
+    return Response(frame_file(upload.pixels(frame), kind), media_type=f"image/{kind}")
+
+
+@router.post("/images/{image}/segment")
+def segment(model: Model, upload: Image, asked: ToSegment | None = None) -> Drawing:
+    """All vessels, or what the prompt asks for."""
+    asked = asked or ToSegment.model_validate({})
+    pixels = upload.pixels(asked.frame)
+    return Drawing.of(model.segment(pixels, asked.prompt, modality=asked.modality))
+
+
+@router.post("/images/{image}/refine")
+def refine(model: Model, upload: Image, asked: AboutMask) -> Drawing:
+    """Mend a mask of all vessels."""
+    return Drawing.of(model.refine(upload.pixels(asked.frame), asked.mask, modality=asked.modality))
+
+
+@router.post("/images/{image}/ask")
+def ask(model: Model, upload: Image, asked: ToAsk) -> Answer:
+    """Any request about the image and up to two masks."""
+    pixels = upload.pixels(asked.frame)
+    return Answer.of(model(asked.prompt, pixels, *asked.masks, modality=asked.modality))
+
+
+@router.post("/images/{image}/measure")
+def measure(model: Model, upload: Image, asked: ToMeasure | None = None) -> Measurements:
+    """The biomarkers of the model's mask, or of a given one."""
+    return Measurements.of(_measure(model, upload, asked or ToMeasure.model_validate({})))
+
+
+@router.post("/images/{image}/table", **_gives("text/csv"))
+def table(model: Model, upload: Image, asked: ToTabulate) -> Response:
+    """The same measurements as CSV."""
+    found, frame = _measure(model, upload, asked), asked.frame or upload.picture.best_frame()
+    content = encode_table(asked.table, found, upload.pixels(frame), asked.name, frame)
+    return Response(content, media_type="text/csv")
+
+
+@router.post("/images/{image}/read-mask", openapi_extra=RAW_BODY)
+def read_mask_file(upload: Image, content: File) -> Mask:
+    """A mask file of any format, as a PNG."""
+    return Mask(mask=mask_text(_mask_for(upload, content)))
+
+
+@router.post("/images/{image}/regions")
+def regions(upload: Image, asked: AboutMask) -> Regions:
+    """Where a mask's components and loops are."""
+    return Regions.of(find_regions(_mask_for(upload, asked.mask)))
+
+
+@router.post("/images/{image}/faults")
+def faults(model: Model, upload: Image, asked: AboutMask) -> Faults:
+    """Where a mask's topology departs from that of the model's own."""
+    own = model.segment(upload.pixels(asked.frame), modality=asked.modality)
+    return Faults.of(find_faults(_mask_for(upload, asked.mask), own.mask))
+
+
+def _mask_for(upload: Upload, content: bytes) -> np.ndarray:
+    mask = read_mask(content)
+    require_same_size(mask, upload.best_pixels.shape)
+    return mask
+
+
+def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Measurements:
+    return model.measure(
+        upload.pixels(asked.frame),
+        asked.mask,
+        modality=asked.modality,
+        spacing=asked.spacing or upload.picture.spacing,
+        between=asked.between,
+    )
