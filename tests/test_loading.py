@@ -70,7 +70,8 @@ def test_the_packaged_model_needs_no_pytorch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_a_prompted_refinement_encodes_the_mask_once(model, photograph, vessels, monkeypatch):
+def test_a_prompted_refinement_encodes_the_mask_once(photograph, vessels, monkeypatch):
+    model = TubeMLLM.load()
     run, parts = model.engine.run, Counter()
     monkeypatch.setattr(
         model.engine, "run", lambda p, *inputs: parts.update([p]) or run(p, *inputs)

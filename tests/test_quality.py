@@ -6,7 +6,9 @@ import pytest
 from skimage import data
 
 from tubemllm import TubeMLLM
+from tubemllm.benchmark.degradations import noise
 from tubemllm.cli import main
+from tubemllm.imaging.read import read_image
 from tubemllm.topology import dice
 
 GRAIN = np.random.default_rng(0).normal(0, 1, (512, 512, 1))
@@ -74,3 +76,8 @@ def test_a_cines_frames(shared, tmp_path):
     code, missing = row("--frame", "97")
     assert (code, missing["status"]) == (1, "failed")
     assert "1 to 96" in missing["reason"]
+
+
+def test_a_noisy_photograph_is_still_graded(shared, model):
+    image = read_image(shared / "data/aria/images/508.jpg")
+    assert model.segment(noise(image, np.random.default_rng(0))).status == "ok"

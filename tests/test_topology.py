@@ -28,7 +28,7 @@ from tubemllm.topology import (
     score,
 )
 from tubemllm.topology.betti import count_outlines
-from tubemllm.topology.skeleton import SkeletonGraph
+from tubemllm.topology.skeleton import SkeletonGraph, centreline
 
 PERFECT = dict(zip(METRICS, (100, 100, 0, 0, 0, 100), strict=True))
 
@@ -212,3 +212,9 @@ def test_scores_of_published_masks_are_reproduced(shared):
 def test_outlines_give_the_same_counts_as_labels(mask):
     expected = count_components(mask), count_loops(mask)
     assert count_outlines(mask) == expected
+
+
+def test_a_read_only_mask_has_a_centreline():
+    mask = np.ones((3, 9), bool)
+    mask.flags.writeable = False
+    assert centreline(mask)[1, 2:-2].all()

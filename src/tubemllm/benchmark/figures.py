@@ -53,7 +53,7 @@ def _faults(image: Path, masks: dict[str, np.ndarray], reference: str) -> Figure
     density = cv2.blur(truth.astype(np.float32), (side, side), anchor=(0, 0))[:-side, :-side]
     top, left = np.unravel_index(density.argmax(), density.shape)
     down = -(-(len(masks) + 1) // PANELS_ACROSS)
-    figure = Figure((3 * PANELS_ACROSS, 3.4 * down + 0.4), layout="constrained")
+    figure = Figure((3 * PANELS_ACROSS, 3.5 * down + 0.8), layout="constrained")
     panels = figure.subplots(down, PANELS_ACROSS).ravel()
     panels[0].imshow(read_image(image))
     for panel, (title, mask) in zip(panels[1:], masks.items(), strict=False):

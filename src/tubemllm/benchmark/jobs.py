@@ -191,25 +191,11 @@ class PredictionsJob(Job):
 
     @classmethod
     def from_folders(cls, bench: Bench, title: str, folders: list[Path]) -> "PredictionsJob":
-        by_folder, masks = defaultdict(list), dict[Path, Path]()
-        for row in bench.tested("fundus", "xray"):
-            by_folder[row.dataset, row.image.parent].append(row.image)
+        masks: dict[Path, Path] = {}
         for folder in folders:
-            claims: dict[Path, Path] = {}
-            for (dataset, parent), images in by_folder.items():
-                own = folder / dataset if (folder / dataset).is_dir() else folder
-                for found, mask in pair_files(parent, own):
-                    if mask and found.path in images:
-                        rival = claims.setdefault(mask, found.path)
-                        if rival != found.path:
-                            raise InputError(
-                                f"{mask} could be of {rival} or of {found.path}: "
-                                "put each dataset's masks in a subfolder with its name"
-                            )
-                        if masks.setdefault(found.path, mask) != mask:
-                            raise InputError(f"{title} has two masks of {found.path}")
-            if not claims:
-                raise InputError(f"{folder} has no mask that is named like a test image")
+            for mask, image in _images_of(folder, bench.tested("fundus", "xray")).items():
+                if masks.setdefault(image, mask) != mask:
+                    raise InputError(f"{title} has two masks of {image}")
         return cls(bench, "given_" + re.sub(r"\W+", "_", title.lower()), title, masks)
 
     def covered(self) -> list[Row]:
@@ -227,3 +213,26 @@ class PredictionsJob(Job):
             yield from self._ways(case, modality, methods.of_given(mask, case.image, modality))
 
         return list(run_tasks([given], self.covered(), self.name)), {}
+
+
+def _images_of(folder: Path, rows: list[Row]) -> dict[Path, Path]:
+    """Each mask's image, by name. Datasets share names such as 12, and then the size decides."""
+    places, claims = defaultdict(set), defaultdict(list)
+    for row in rows:
+        places[row.dataset, row.image.parent].add(row.image)
+    for (dataset, parent), images in places.items():
+        own = folder / dataset if (folder / dataset).is_dir() else folder
+        for found, mask in pair_files(parent, own):
+            if mask and found.path in images:
+                claims[mask].append(found.path)
+    if not claims:
+        raise InputError(f"{folder} has no mask that is named like a test image")
+    for mask, named in claims.items():
+        if len(named) > 1:
+            claims[mask] = [i for i in named if read_image(i).shape[:2] == read_mask(mask).shape]
+        if len(claims[mask]) != 1:
+            raise InputError(
+                f"{mask} could be of {' or '.join(map(str, named))}: "
+                "put each dataset's masks in a subfolder with its name"
+            )
+    return {mask: image for mask, (image,) in claims.items()}

@@ -14,6 +14,7 @@ from tubemllm.topology import label_components
 DICE_WEIGHTS = {"fundus": (-1.58, 1.72, 0.33, -0.59), "xray": (-3.62, 4.63, 0.73, 0.0)}
 SHORTEST_TREE = {"fundus": 2.0, "xray": 0.5}
 LEAST_TREE_PER_CLUTTER = {"fundus": 2.0, "xray": 1.25}
+CLEAR_TREE_PER_CLUTTER = 6.0
 STRONGEST_EDGES = 10.0
 DOUBTFUL, CERTAIN = 0.83, 0.92  # confidences
 MOST_COLOUR = 5.0  # in an angiogram
@@ -51,7 +52,8 @@ def assess(sketch: Sketch, frame: Frame, screens: bool) -> Assessment:
     if not screens:
         return Assessment(quality)
     is_busy = signs.edges > STRONGEST_EDGES and signs.confidence < DOUBTFUL
-    if is_busy or (modality == "xray" and signs.colour > MOST_COLOUR):
+    is_noisy_retina = modality == "fundus" and signs.tree > CLEAR_TREE_PER_CLUTTER * signs.clutter
+    if (is_busy and not is_noisy_retina) or (modality == "xray" and signs.colour > MOST_COLOUR):
         return Assessment(0.0, NOT_MEDICAL)
     shortest = SHORTEST_TREE[modality] if signs.confidence < CERTAIN else 0
     if signs.tree < max(shortest, LEAST_TREE_PER_CLUTTER[modality] * signs.clutter):

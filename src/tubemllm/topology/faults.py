@@ -1,12 +1,16 @@
 """Where a mask's topology departs from a reference's."""
 
+import math
+
 import cv2
 import numpy as np
 
 from tubemllm.topology.skeleton import NEIGHBOURS, centreline
 
+ASIDE = 0.003  # of the image's side: how far apart two hands draw the same vessel
 
-def label_gaps(mask: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+
+def label_gaps(mask: np.ndarray, line: np.ndarray, aside: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """The stretches of a centreline that `mask` misses, and which have found vessel at two ends."""
     missed = line & ~mask
     count, stretches = cv2.connectedComponents(missed.astype(np.uint8))
@@ -18,8 +22,8 @@ def label_gaps(mask: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarr
         pairs = np.unique(beside[is_end].astype(int) * total + labels[is_end])
         return np.bincount(pairs // total, minlength=count)
 
-    # A centreline that only runs along the edge of a found vessel is no gap.
-    is_clear = missed & (cv2.dilate(mask.astype(np.uint8), NEIGHBOURS) == 0)
+    # A centreline that only runs a little `aside` of a found vessel is no gap.
+    is_clear = missed & (cv2.dilate(mask.astype(np.uint8), NEIGHBOURS, iterations=aside) == 0)
     leaves_vessel = np.bincount(stretches[is_clear], minlength=count) > 0
     is_gap = (distinct_at_ends(mask) > 1) | ((distinct_at_ends(is_end) > 1) & leaves_vessel)
     return stretches, is_gap
@@ -27,7 +31,7 @@ def label_gaps(mask: np.ndarray, line: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def find_breaks(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The (row, column) of each place where the reference runs on, and the mask is broken."""
-    stretches, is_gap = label_gaps(mask, centreline(reference))
+    stretches, is_gap = label_gaps(mask, centreline(reference), math.ceil(ASIDE * max(mask.shape)))
     points = np.argwhere(is_gap[stretches])
     owners = stretches[tuple(points.T)]
     _, first, lengths = np.unique(np.sort(owners), return_index=True, return_counts=True)

@@ -17,11 +17,10 @@ def as_mask(array: np.ndarray) -> np.ndarray:
         raise InputError(f"A mask must hold booleans or numbers, not {array.dtype}.")
     if array.dtype.kind == "f" and np.isnan(array).any():
         raise InputError("The mask holds NaN values.")
-    # Pillow's 1-bit images give booleans stored as 255, which skeletonize cannot take.
-    if array.dtype == bool:
-        stored = array.view(np.uint8)
-        return np.ascontiguousarray(array if stored.max() <= 1 else stored != 0)
-    return np.ascontiguousarray(array != 0)
+    # skeletonize takes neither read-only arrays nor Pillow's booleans, which are stored as 255.
+    stored = array.view(np.uint8) if array.dtype == bool else array
+    is_ready = array.dtype == bool and array.flags.writeable and stored.max() <= 1
+    return np.ascontiguousarray(array if is_ready else stored != 0)
 
 
 def as_mask_pair(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
