@@ -8,14 +8,14 @@ import numpy as np
 from tubemllm.topology import dice, label_components
 from tubemllm.topology.faults import find_breaks, find_false_bridges
 
-SHADES = 6  # for components: the largest has the first to itself
-IN_LOOP = SHADES + 1
+SHADES = 5  # for components: the largest has the first to itself
+FIRST_LOOP, LOOP_SHADES = SHADES + 1, 5
 
 
 class Regions(NamedTuple):
     components: int
     loops: np.ndarray  # a row of x, y and area for each
-    labels: np.ndarray  # uint8: 0, a component's shade from 1, or `IN_LOOP`
+    labels: np.ndarray  # uint8: 0, a component's shade from 1, or a loop's from `FIRST_LOOP`
 
 
 class Faults(NamedTuple):
@@ -34,9 +34,11 @@ def find_regions(mask: np.ndarray) -> Regions:
     # The frame joins all background that reaches the border into region 1.
     background = np.pad(~mask, 1, constant_values=True).view(np.uint8)
     _, holes, boxes, centres = cv2.connectedComponentsWithStats(background, connectivity=4)
-    labels = shades[components]
-    labels[holes[1:-1, 1:-1] > 1] = IN_LOOP
-    return Regions(count, np.column_stack([centres[2:] - 1, boxes[2:, cv2.CC_STAT_AREA]]), labels)
+    areas = boxes[2:, cv2.CC_STAT_AREA]
+    fillings = np.zeros(len(boxes), np.uint8)
+    fillings[np.argsort(-areas) + 2] = FIRST_LOOP + np.arange(len(areas)) % LOOP_SHADES
+    labels = shades[components] + fillings[holes[1:-1, 1:-1]]
+    return Regions(count, np.column_stack([centres[2:] - 1, areas]), labels)
 
 
 def find_faults(mask: np.ndarray, reference: np.ndarray) -> Faults:

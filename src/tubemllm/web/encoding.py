@@ -5,7 +5,7 @@ from base64 import b64encode
 import cv2
 import numpy as np
 
-LABEL_STEP = 32  # grey levels between labels, as a browser's canvas may be off by one
+LABEL_STEP = 16  # grey levels between labels, as a browser's canvas may be off by one
 FRAME_OPTIONS = {"jpeg": [cv2.IMWRITE_JPEG_QUALITY, 95], "png": []}
 
 

@@ -89,7 +89,7 @@ class Regions(BaseModel):
     loop_places: list[tuple[float, float, float]] = Field(description="x, y and area")
     labels: str = Field(
         description=f"A grey PNG in base64. Divided by {LABEL_STEP}, 1 is the largest component, "
-        f"2 to {inspection.SHADES} are the others, and {inspection.IN_LOOP} is inside a loop"
+        f"2 to {inspection.SHADES} are the others, and higher ones are inside loops"
     )
 
     @classmethod

@@ -15,7 +15,8 @@ function offers(sheet) {
   if (second && second !== shown) return [[shown, second], [shown]];
   const other = counterpart(sheet);
   // With no mask the model speaks of its own, and says so.
-  const singles = shown === own ? [[], [shown]] : shown.origin === "model" ? [[shown], []] : [[shown]];
+  const singles =
+    shown === own ? [[], [shown]] : shown.origin === "model" ? [[shown], []] : [[shown]];
   return other ? [...singles, [shown, other]] : singles;
 }
 

@@ -31,7 +31,11 @@ export function continueStroke([x, y]) {
 function dab(x, y, radius) {
   const { mask, value, flipped } = stroke;
   const { width, height } = mask.sheet.study;
-  for (let row = Math.max(0, Math.ceil(y - radius)); row <= Math.min(height - 1, y + radius); row++) {
+  for (
+    let row = Math.max(0, Math.ceil(y - radius));
+    row <= Math.min(height - 1, y + radius);
+    row++
+  ) {
     const reach = Math.floor(Math.sqrt(radius ** 2 - (row - y) ** 2));
     const [first, last] = [Math.max(0, x - reach), Math.min(width - 1, x + reach)];
     const before = flipped.length;

@@ -8,7 +8,10 @@ const LARGEST_SCALE = 32;
 export const camera = { x: 0, y: 0, scale: 1, isFitted: true, width: 1, height: 1 };
 
 export const centre = () => [$("canvas").clientWidth / 2, $("canvas").clientHeight / 2];
-export const toImage = ([x, y]) => [(x - camera.x) / camera.scale - 0.5, (y - camera.y) / camera.scale - 0.5];
+export const toImage = ([x, y]) => [
+  (x - camera.x) / camera.scale - 0.5,
+  (y - camera.y) / camera.scale - 0.5,
+];
 
 function fittingScale() {
   const [x, y] = centre();
@@ -17,7 +20,8 @@ function fittingScale() {
 
 /** Keeps a picture of this size fitted, until the user zooms or pans. */
 export function frame({ width, height }) {
-  if (width !== camera.width || height !== camera.height) Object.assign(camera, { width, height, isFitted: true });
+  if (width !== camera.width || height !== camera.height)
+    Object.assign(camera, { width, height, isFitted: true });
   if (!camera.isFitted) return;
   const [scale, [x, y]] = [fittingScale(), centre()];
   Object.assign(camera, { scale, x: x - (width * scale) / 2, y: y - (height * scale) / 2 });

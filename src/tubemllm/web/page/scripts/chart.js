@@ -12,24 +12,45 @@ function shape(tag, attributes, text = "") {
 function ticks(last, most) {
   const power = 10 ** Math.floor(Math.log10(last / most));
   const step = power * [1, 2, 5, 10].find((multiple) => last / (multiple * power) <= most);
-  return Array.from({ length: Math.floor(last / step) + 1 }, (_, index) => +(index * step).toPrecision(3));
+  return Array.from(
+    { length: Math.floor(last / step) + 1 },
+    (_, index) => +(index * step).toPrecision(3),
+  );
 }
 
 /** `size` is a pixel's, in `unit`. */
-export function chart({ distances, diameters, reference, stenosis }, { size, unit }, width, height) {
-  const [longest, widest] = [Math.max(1, distances.at(-1)), 1.12 * Math.max(1, ...diameters, ...reference)];
+export function chart(
+  { distances, diameters, reference, stenosis },
+  { size, unit },
+  width,
+  height,
+) {
+  const [longest, widest] = [
+    Math.max(1, distances.at(-1)),
+    1.12 * Math.max(1, ...diameters, ...reference),
+  ];
   const x = (distance) => LEFT + (distance / longest) * (width - LEFT - RIGHT);
   const y = (diameter) => height - BOTTOM - (diameter / widest) * (height - TOP - BOTTOM);
-  const step = (value, i, values) => `${values[i - 1] == null ? "M" : "L"}${x(distances[i])} ${y(value)}`;
-  const curve = (values) => values.map((value, i) => (value === null ? "" : step(value, i, values))).join("");
+  const step = (value, i, values) =>
+    `${values[i - 1] == null ? "M" : "L"}${x(distances[i])} ${y(value)}`;
+  const curve = (values) =>
+    values.map((value, i) => (value === null ? "" : step(value, i, values))).join("");
   const narrowest = stenosis && `M${x(stenosis.distance)} ${y(0)}V${y(stenosis.minimal_diameter)}`;
   return [
     ...ticks(widest * size, 4).flatMap((tick) => [
       shape("path", { class: "grid", d: `M${LEFT} ${y(tick / size)}H${width - RIGHT}` }),
-      shape("text", { x: LEFT - 8, y: y(tick / size) + 4, "text-anchor": "end" }, tick ? `${tick} ${unit}` : ""),
+      shape(
+        "text",
+        { x: LEFT - 8, y: y(tick / size) + 4, "text-anchor": "end" },
+        tick ? `${tick} ${unit}` : "",
+      ),
     ]),
     ...ticks(longest * size, 8).map((tick) =>
-      shape("text", { x: x(tick / size), y: height - 8, "text-anchor": "middle" }, `${tick} ${unit}`),
+      shape(
+        "text",
+        { x: x(tick / size), y: height - 8, "text-anchor": "middle" },
+        `${tick} ${unit}`,
+      ),
     ),
     shape("path", { class: "reference", d: curve(reference) }),
     shape("path", { class: "diameter", d: curve(diameters) }),

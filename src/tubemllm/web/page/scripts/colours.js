@@ -5,6 +5,7 @@ export const CYAN = "#4fe3ff";
 export const BLUE = "#3d8bff";
 export const YELLOW = "#f0e442";
 export const ORANGE = "#ff9d1f";
+export const VERMILION = "#e0560a";
 export const PINK = "#f08ccb";
 export const GREEN = "#00c896";
 export const WHITE = "#ffffff";

@@ -55,7 +55,8 @@ function showFile(sheet) {
 function showButtons(sheet, mask) {
   const pressed = { view: mask && viewOf(mask), tool: state.tool, tab: state.tab };
   for (const [name, value] of Object.entries(pressed)) {
-    for (const button of all(`button[data-${name}]`)) button.ariaPressed = button.dataset[name] === value;
+    for (const button of all(`button[data-${name}]`))
+      button.ariaPressed = button.dataset[name] === value;
   }
   for (const button of all("[data-view]")) {
     if (mask) button.hidden = !VIEWS[button.dataset.view].suits(mask);

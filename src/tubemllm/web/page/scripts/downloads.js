@@ -6,8 +6,8 @@ import { toMeasure } from "./facts.js";
 import { drawScene } from "./scene.js";
 import { action, currentSheet, onChange } from "./state.js";
 
-// Other endings stay, as a DICOM file's name is often numbers and dots.
-const EXTENSION = /\.(png|jpe?g|tiff?|bmp|p[pgn]m|gif|webp|dcm|dicom|ima)$/i;
+// Digits are no extension: a DICOM file's name is often numbers and dots.
+const EXTENSION = /(?<=.)\.(?!\d+$)[^.]+$/;
 const OVERLAY_SIDE = 1280;
 const LINK_LIFE_MS = 60_000;
 
@@ -30,7 +30,11 @@ offer($("save-mask"), async (sheet) => {
   const mask = sheet.shown;
   const lastStroke = mask.done.at(-1);
   // Only a mask of all vessels gets the ending that fine-tuning pairs with the image.
-  save(await mask.file(), sheet, mask.structure === "vessels" ? "_mask.png" : `_${mask.structure}.png`);
+  save(
+    await mask.file(),
+    sheet,
+    mask.structure === "vessels" ? "_mask.png" : `_${mask.structure}.png`,
+  );
   mask.lastSaved = lastStroke;
 });
 

@@ -5,7 +5,7 @@ import { call } from "./api.js";
 import { decodeLevels } from "./png.js";
 import { changed, report, state } from "./state.js";
 
-const LABEL_STEP = 32;
+const LABEL_STEP = 16;
 const PAUSE_MS = 300; // after an edit, in case another follows
 
 function fact(mask, key, fetchIt) {
@@ -13,18 +13,21 @@ function fact(mask, key, fetchIt) {
   if (!facts.has(key) && !state.isDrawing) {
     const entry = { isPending: true };
     facts.set(key, entry);
-    setTimeout(async () => {
-      if (facts !== mask.facts) return;
-      try {
-        if (state.isDrawing) facts.delete(key);
-        else entry.value = await fetchIt();
-      } catch (error) {
-        entry.hasFailed = true;
-        if (!mask.sheet.study.isClosed) report(error);
-      }
-      entry.isPending = false;
-      changed();
-    }, mask.origin === "edited" ? PAUSE_MS : 0);
+    setTimeout(
+      async () => {
+        if (facts !== mask.facts) return;
+        try {
+          if (state.isDrawing) facts.delete(key);
+          else entry.value = await fetchIt();
+        } catch (error) {
+          entry.hasFailed = true;
+          if (!mask.sheet.study.isClosed) report(error);
+        }
+        entry.isPending = false;
+        changed();
+      },
+      mask.origin === "edited" ? PAUSE_MS : 0,
+    );
     changed();
   }
   return facts.get(key)?.value;
@@ -44,7 +47,9 @@ export function regionsOf(mask) {
 }
 
 export function faultsOf(mask) {
-  return fact(mask, "faults", async () => call(mask.sheet, "faults", { mask: await mask.base64() }));
+  return fact(mask, "faults", async () =>
+    call(mask.sheet, "faults", { mask: await mask.base64() }),
+  );
 }
 
 function settings(sheet) {

@@ -12,7 +12,10 @@ $("sample").onclick = action(async () => {
   await openFile(new File([await (await send("sample")).blob()], "retina.jpg"));
 });
 
-for (const [kind, take] of [["image", openFile], ["mask", addMaskFile]]) {
+for (const [kind, take] of [
+  ["image", openFile],
+  ["mask", addMaskFile],
+]) {
   const [input, zone] = [$(`${kind}-input`), $(`drop-${kind}`)];
   input.onchange = () => {
     if (input.files.length) take(input.files[0]);
@@ -37,6 +40,7 @@ addEventListener("drop", (event) => {
   event.target.classList.remove("over");
   if (!files.length) return;
   event.preventDefault();
-  if (files.length > 1) changed({ error: "Drop one file at a time: the image first, then its mask." });
+  if (files.length > 1)
+    changed({ error: "Drop one file at a time: the image first, then its mask." });
   else (event.target === $("drop-mask") ? addMaskFile : openFile)(files[0]);
 });

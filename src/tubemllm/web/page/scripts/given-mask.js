@@ -20,7 +20,11 @@ export const addMaskFile = action(async (file) => {
     const said = element("p", {}, verdict.text);
     if (!sheet.isGradable) return [said];
     const refined = await sheet.addDrawing(await call(sheet, "refine", { mask: encoded }), mask);
-    const stages = [["Before", mask, "faults"], ["After refinement", refined, "faults"], ["Changes", refined, "changes"]];
+    const stages = [
+      ["Before", mask, "faults"],
+      ["After refinement", refined, "faults"],
+      ["Changes", refined, "changes"],
+    ];
     return [said, choices(...stages.map((stage) => maskButton(...stage)))];
   });
 });

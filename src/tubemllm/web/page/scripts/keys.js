@@ -31,7 +31,8 @@ addEventListener("keydown", (event) => {
   if (event.target.matches("input:not([type]), select")) return;
   const isCommand = (event.ctrlKey || event.metaKey) && !event.altKey; // both together are AltGr
   const button = all("[data-key]").find(({ dataset }) => dataset.key.split(" ").includes(key));
-  if (isCommand && (key === "z" || key === "y")) takeBack(event.shiftKey || key === "y" ? "redo" : "undo");
+  if (isCommand && (key === "z" || key === "y"))
+    takeBack(event.shiftKey || key === "y" ? "redo" : "undo");
   else if (isCommand || state.isDrawing) return;
   else if (button && !button.hidden && (sheet || button.checkVisibility())) {
     button.click();

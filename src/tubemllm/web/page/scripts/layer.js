@@ -9,7 +9,10 @@ const context = layer.getContext("2d");
 let paintedFrom = [];
 
 function packed(colour) {
-  const bytes = colour.padEnd(9, "f").match(/\w\w/g).map((pair) => parseInt(pair, 16));
+  const bytes = colour
+    .padEnd(9, "f")
+    .match(/\w\w/g)
+    .map((pair) => parseInt(pair, 16));
   return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
 }
 
@@ -20,14 +23,22 @@ export function paintLayer(mask, { labels, before, colours, lines = [], lineColo
   const { width, height } = mask.sheet.study;
   const picture = new ImageData(width, height);
   const [pixels, table] = [new Uint32Array(picture.data.buffer), Uint32Array.from(colours, packed)];
-  for (let i = 0; i < pixels.length; i++) pixels[i] = table[labels[i] + (before ? 2 * before[i] : 0)];
+  for (let i = 0; i < pixels.length; i++)
+    pixels[i] = table[labels[i] + (before ? 2 * before[i] : 0)];
   Object.assign(layer, { width, height });
   context.putImageData(picture, 0, 0);
 
-  Object.assign(context, { globalCompositeOperation: "source-atop", lineCap: "round", lineJoin: "round" });
+  Object.assign(context, {
+    globalCompositeOperation: "source-atop",
+    lineCap: "round",
+    lineJoin: "round",
+  });
   // Twigs first, so that they do not colour the trunks that they leave.
   for (const { kind, calibre, points } of lines.toSorted((a, b) => a.calibre - b.calibre)) {
-    Object.assign(context, { strokeStyle: lineColours[kind], lineWidth: 1.4 * calibre + LINE_MARGIN });
+    Object.assign(context, {
+      strokeStyle: lineColours[kind],
+      lineWidth: 1.4 * calibre + LINE_MARGIN,
+    });
     context.beginPath();
     for (const [x, y] of points) context.lineTo(x + 0.5, y + 0.5);
     context.stroke();

@@ -12,7 +12,10 @@ export class Marks {
     const context = this.context;
     context.setLineDash(dashes);
     context.lineJoin = "round";
-    for (const [strokeStyle, lineWidth] of [[OUTLINE, width + 2], [colour, width]]) {
+    for (const [strokeStyle, lineWidth] of [
+      [OUTLINE, width + 2],
+      [colour, width],
+    ]) {
       Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
     }
   }

@@ -9,7 +9,12 @@ function row(mask) {
     mask.sheet.shown = mask;
     changed();
   };
-  const text = element("span", {}, element("bdi", { title: mask.name }, mask.name), element("small"));
+  const text = element(
+    "span",
+    {},
+    element("bdi", { title: mask.name }, mask.name),
+    element("small"),
+  );
   const radio = element("input", { type: "radio", name: "mask", onchange });
   return element("label", {}, radio, text, element("em", {}, "Not saved"));
 }

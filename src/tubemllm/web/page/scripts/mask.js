@@ -33,7 +33,11 @@ export class Mask {
   }
 
   editableCopy() {
-    const description = { name: `${this.name}, edited`, origin: "edited", structure: this.structure };
+    const description = {
+      name: `${this.name}, edited`,
+      origin: "edited",
+      structure: this.structure,
+    };
     return new Mask(this.sheet, this.pixels.slice(), { ...description, parent: this });
   }
 

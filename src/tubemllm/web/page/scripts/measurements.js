@@ -6,7 +6,11 @@ import { changed, currentSheet, onChange, state } from "./state.js";
 
 const UNITS = { um: "µm", mm: "mm", px: "px" };
 const HEADLINES = {
-  fundus: [["CRAE", "crae_"], ["CRVE", "crve_"], ["AVR", "avr", 2]],
+  fundus: [
+    ["CRAE", "crae_"],
+    ["CRVE", "crve_"],
+    ["AVR", "avr", 2],
+  ],
   xray: [
     ["Stenosis", "max_stenosis_percent", 0, "%"],
     ["Least lumen", "minimal_lumen_diameter_"],
@@ -33,46 +37,92 @@ const WHOLE = [
   ["Possible occlusions", "possible_occlusions", 0],
   ["Of those, on a profile", "possible_main_occlusions", 0],
 ];
-const KINDS = { fundus: { "": "All", artery_: "Arteries", vein_: "Veins" }, xray: { "": "All vessels" } };
-const CAUTION = "Look at the picture before using a stenosis: a catheter or an overlap can mimic one.";
+const KINDS = {
+  fundus: { "": "All", artery_: "Arteries", vein_: "Veins" },
+  xray: { "": "All vessels" },
+};
+const CAUTION =
+  "Look at the picture before using a stenosis: a catheter or an overlap can mimic one.";
 
 const zone = element("select", { ariaLabel: "Region", onchange: () => changed() });
-zone.append(new Option("Whole field", ""), new Option("Zone B", "zone_b_"), new Option("Zone C", "zone_c_"));
+zone.append(
+  new Option("Whole field", ""),
+  new Option("Zone B", "zone_b_"),
+  new Option("Zone C", "zone_c_"),
+);
 
 function read({ values, reasons }, [, name, digits, unit = ""], prefix = "") {
-  const ending = name.endsWith("_") ? Object.keys(UNITS).find((end) => values[name + end] != null) ?? "px" : "";
+  const ending = name.endsWith("_")
+    ? (Object.keys(UNITS).find((end) => values[name + end] != null) ?? "px")
+    : "";
   const value = values[prefix + name + ending];
-  const text = value == null ? "–" : value.toFixed(digits ?? (ending === "mm" ? 2 : ending === "um" ? 0 : 1));
-  return { text, unit: UNITS[ending] ?? unit, reason: reasons[prefix + name + ending], isKnown: value !== undefined };
+  const text =
+    value == null ? "–" : value.toFixed(digits ?? (ending === "mm" ? 2 : ending === "um" ? 0 : 1));
+  return {
+    text,
+    unit: UNITS[ending] ?? unit,
+    reason: reasons[prefix + name + ending],
+    isKnown: value !== undefined,
+  };
 }
 
 function figures(found) {
   const reasons = new Set();
   const cell = (tag, { text, unit, reason }, hasUnit) => {
     if (reason) reasons.add(reason);
-    return element(tag, { title: reason ?? "" }, text, hasUnit && !reason && element("small", {}, ` ${unit}`));
+    return element(
+      tag,
+      { title: reason ?? "" },
+      text,
+      hasUnit && !reason && element("small", {}, ` ${unit}`),
+    );
   };
   const row = (figure, prefixes) => {
-    const heading = element("th", { scope: "row" }, `${figure[0]} `, element("small", {}, read(found, figure).unit));
-    return element("tr", {}, heading, ...prefixes.map((prefix) => cell("td", read(found, figure, prefix))));
+    const heading = element(
+      "th",
+      { scope: "row" },
+      `${figure[0]} `,
+      element("small", {}, read(found, figure).unit),
+    );
+    return element(
+      "tr",
+      {},
+      heading,
+      ...prefixes.map((prefix) => cell("td", read(found, figure, prefix))),
+    );
   };
-  const headline = (figure) => element("div", {}, element("dt", {}, figure[0]), cell("dd", read(found, figure), true));
+  const headline = (figure) =>
+    element("div", {}, element("dt", {}, figure[0]), cell("dd", read(found, figure), true));
   const [kinds, isFundus] = [KINDS[found.modality], found.modality === "fundus"];
   const prefixes = Object.keys(kinds).map((kind) => (isFundus ? zone.value : "") + kind);
   const titles = Object.values(kinds).map((title) => element("th", { scope: "col" }, title));
-  const head = element("thead", {}, element("tr", {}, element("th", {}, isFundus && zone), ...titles));
+  const head = element(
+    "thead",
+    {},
+    element("tr", {}, element("th", {}, isFundus && zone), ...titles),
+  );
   return [
     element("dl", { className: "headlines" }, ...HEADLINES[found.modality].map(headline)),
     !isFundus && element("p", { className: "small" }, CAUTION),
     element("table", {}, head, ...TREE.map((figure) => row(figure, prefixes))),
-    element("table", {}, ...WHOLE.filter((figure) => read(found, figure).isKnown).map((figure) => row(figure, [""]))),
-    ...[...reasons].map((reason) => element("p", { className: "small" }, `– means that ${reason}.`)),
+    element(
+      "table",
+      {},
+      ...WHOLE.filter((figure) => read(found, figure).isKnown).map((figure) => row(figure, [""])),
+    ),
+    ...[...reasons].map((reason) =>
+      element("p", { className: "small" }, `– means that ${reason}.`),
+    ),
   ];
 }
 
 function note({ measured, study }) {
-  const widths = measured.origin === "model" ? "the image" : "the mask, so they differ a little from the model’s own";
-  const source = study.spacing && !study.givenSpacing ? ` Pixel size: ${study.spacing.source}.` : "";
+  const widths =
+    measured.origin === "model"
+      ? "the image"
+      : "the mask, not the image, so do not compare them with the model’s own";
+  const source =
+    study.spacing && !study.givenSpacing ? ` Pixel size: ${study.spacing.source}.` : "";
   return `Of “${measured.name}”. Widths are read from ${widths}.${source}`;
 }
 
@@ -87,12 +137,17 @@ onChange(() => {
   if (state.tab !== "measurements") return;
   const [found, spacing] = [measurementsOf(sheet), sheet?.study.spacing];
   if (document.activeElement !== $("spacing")) $("spacing").value = sheet?.study.givenSpacing ?? "";
-  $("spacing").placeholder = spacing ? `${+spacing.row_mm.toPrecision(3)} mm` : "Such as 6um or 0.2mm";
+  $("spacing").placeholder = spacing ? `${+spacing.row_mm.toPrecision(3)} mm` : "6um or 0.2mm";
   $("spacing").disabled = $("modality").disabled = !sheet;
   $("measured-note").textContent = sheet?.own ? note(sheet) : "";
-  const [isWaiting, hadFocus] = [!found && sheet?.own && isAwaited(sheet.measured), document.activeElement === zone];
+  const [isWaiting, hadFocus] = [
+    !found && sheet?.own && isAwaited(sheet.measured),
+    document.activeElement === zone,
+  ];
   fill($("figures"), [found, isWaiting, zone.value], () =>
-    found ? figures(found) : [isWaiting && element("p", { className: "small waiting" }, "Measuring…")],
+    found
+      ? figures(found)
+      : [isWaiting && element("p", { className: "small waiting" }, "Measuring…")],
   );
   if (hadFocus) zone.focus();
 });

@@ -10,7 +10,11 @@ const scrollDown = () => (log.scrollTop = log.scrollHeight);
 
 /** Shows the request, and then the parts that `reply` resolves to, or why it failed. */
 export async function exchange(request, reply) {
-  const entry = element("div", { className: "reply" }, element("small", { className: "waiting" }, "Looking…"));
+  const entry = element(
+    "div",
+    { className: "reply" },
+    element("small", { className: "waiting" }, "Looking…"),
+  );
   invitation.remove();
   log.append(element("p", { className: "request", dir: "auto" }, request), entry);
   scrollDown();

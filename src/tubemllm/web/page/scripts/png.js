@@ -11,7 +11,12 @@ const bigEndian = (value) => Uint8Array.of(value >>> 24, value >>> 16, value >>>
 function chunk(name, content) {
   const type = new TextEncoder().encode(name);
   const add = (sum, byte) => CRC[(sum ^ byte) & 255] ^ (sum >>> 8);
-  return [bigEndian(content.length), type, content, bigEndian(~content.reduce(add, type.reduce(add, -1)))];
+  return [
+    bigEndian(content.length),
+    type,
+    content,
+    bigEndian(~content.reduce(add, type.reduce(add, -1))),
+  ];
 }
 
 /** From pixels of 0 and 1, to 8 bits of 0 and 255. */

@@ -7,7 +7,8 @@ import { measurementsOf } from "./facts.js";
 import { changed, currentSheet, onChange, state } from "./state.js";
 
 const isWanted = (sheet) =>
-  sheet?.modality === "xray" && (state.tool === "profile" || state.tab === "measurements" || sheet.points.length > 0);
+  sheet?.modality === "xray" &&
+  (state.tool === "profile" || state.tab === "measurements" || sheet.points.length > 0);
 
 const severity = (profile) => profile.stenosis?.percent ?? -1;
 
@@ -15,12 +16,24 @@ const severity = (profile) => profile.stenosis?.percent ?? -1;
 function profileOf(sheet) {
   const found = sheet.points.length === 1 ? undefined : measurementsOf(sheet);
   const profiles = found?.profiles.toSorted((a, b) => severity(b) - severity(a)) ?? [];
-  return { found, profiles, profile: profiles.find(({ branch }) => branch === sheet.branch) ?? profiles[0] };
+  return {
+    found,
+    profiles,
+    profile: profiles.find(({ branch }) => branch === sheet.branch) ?? profiles[0],
+  };
 }
 
-export function addPoint([x, y]) {
+export function addPoint(point) {
+  const [x, y] = point.map(Math.round);
   const sheet = currentSheet();
-  if (sheet?.modality !== "xray" || x < 0 || y < 0 || x > sheet.study.width - 1 || y > sheet.study.height - 1) return;
+  if (
+    sheet?.modality !== "xray" ||
+    x < 0 ||
+    y < 0 ||
+    x > sheet.study.width - 1 ||
+    y > sheet.study.height - 1
+  )
+    return;
   sheet.points = sheet.points.length === 1 ? [...sheet.points, [x, y]] : [[x, y]];
   changed({ error: "" });
 }
@@ -41,11 +54,21 @@ export function markProfile(marks, sheet) {
 function summary(sheet, found, profile, { size, unit }) {
   if (sheet.points.length === 1) return ["Click the second point", "on the same artery."];
   if (!found) return ["Diameter profile", ""];
-  if (!profile?.stenosis) return ["No stenosis is graded:", `${found.reasons.max_stenosis_percent ?? "this branch is too short"}.`];
+  if (!profile?.stenosis)
+    return [
+      "No stenosis is graded:",
+      `${found.reasons.max_stenosis_percent ?? "this branch is too short"}.`,
+    ];
   const { percent, minimal_diameter, reference_diameter } = profile.stenosis;
   const length = (pixels) => `${(pixels * size).toFixed(found.pixel_mm ? 2 : 1)} ${unit}`;
-  const hint = state.tool === "profile" && !sheet.points.length ? " Click two points to choose an artery." : "";
-  return [`${percent.toFixed(0)}% stenosis`, `Lumen ${length(minimal_diameter)}, reference (dashed) ${length(reference_diameter)}.${hint}`];
+  const hint =
+    state.tool === "profile" && !sheet.points.length
+      ? " Click two points to choose an artery."
+      : "";
+  return [
+    `${percent.toFixed(0)}% stenosis`,
+    `Lumen ${length(minimal_diameter)}, reference (dashed) ${length(reference_diameter)}.${hint}`,
+  ];
 }
 
 $("clear-points").onclick = () => {
@@ -66,11 +89,19 @@ onChange(() => {
   const { found, profiles, profile } = profileOf(sheet);
   const scale = found?.pixel_mm ? { size: found.pixel_mm, unit: "mm" } : { size: 1, unit: "px" };
   const [title, detail] = summary(sheet, found, profile, scale);
-  fill($("profile-summary"), [title, detail], () => [element("strong", {}, title), " ", element("span", {}, detail)]);
+  fill($("profile-summary"), [title, detail], () => [
+    element("strong", {}, title),
+    " ",
+    element("span", {}, detail),
+  ]);
   $("clear-points").hidden = !sheet.points.length;
   $("branch").hidden = profiles.length < 2;
-  fill($("branch"), profiles, () => profiles.map(({ branch }) => new Option(`Branch ${branch}`, branch)));
+  fill($("branch"), profiles, () =>
+    profiles.map(({ branch }) => new Option(`Branch ${branch}`, branch)),
+  );
   $("branch").value = profile?.branch;
   const { width, height } = $("chart").getBoundingClientRect();
-  fill($("chart"), [profile, width, height], () => (profile ? chart(profile, scale, width, height) : []));
+  fill($("chart"), [profile, width, height], () =>
+    profile ? chart(profile, scale, width, height) : [],
+  );
 });

@@ -25,11 +25,19 @@ export function drawScene(context, place, opacity) {
   context.save();
   if (look.isGrey) {
     // Colours are hard to tell apart on an orange retina.
-    Object.assign(context, { globalCompositeOperation: "saturation", fillStyle: "#000" }).fillRect(...box);
-    Object.assign(context, { globalCompositeOperation: "source-over", fillStyle: "#0005" }).fillRect(...box);
+    Object.assign(context, { globalCompositeOperation: "saturation", fillStyle: "#000" }).fillRect(
+      ...box,
+    );
+    Object.assign(context, {
+      globalCompositeOperation: "source-over",
+      fillStyle: "#0005",
+    }).fillRect(...box);
   }
   paintLayer(mask, look.layer);
-  Object.assign(context, { globalAlpha: opacity, imageSmoothingEnabled: place.scale < BLOCKY_SCALE });
+  Object.assign(context, {
+    globalAlpha: opacity,
+    imageSmoothingEnabled: place.scale < BLOCKY_SCALE,
+  });
   context.drawImage(layer, ...box);
   context.restore();
   const marks = new Marks(context, place);
@@ -41,11 +49,14 @@ function drawCursor(marks) {
   if (state.tool === "pan") return;
   const point = cursor.isAtCentre ? toImage(centre()) : cursor.point;
   if (cursor.isAtCentre) marks.cross(point, WHITE);
-  if (point && state.tool !== "profile") marks.ring(point, WHITE, ($("brush-size").value * camera.scale) / 2, 1);
+  if (point && state.tool !== "profile")
+    marks.ring(point, WHITE, ($("brush-size").value * camera.scale) / 2, 1);
 }
 
 function draw() {
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => side * devicePixelRatio);
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(
+    (side) => side * devicePixelRatio,
+  );
   const context = Object.assign(canvas, { width, height }).getContext("2d");
   if (!shownPicture()) return;
   frame(shownPicture());

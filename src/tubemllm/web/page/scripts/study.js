@@ -20,7 +20,10 @@ export const openFile = action(async (file) => {
   // What the browser can decode is shown at once, until the server's reading of it arrives.
   createImageBitmap(file)
     .then((picture) => (opening.picture = picture))
-    .then(() => changed(), () => {});
+    .then(
+      () => changed(),
+      () => {},
+    );
   try {
     const opened = await upload(file);
     const study = { ...opened, file, sheets: new Map(), modality: null, givenSpacing: null };

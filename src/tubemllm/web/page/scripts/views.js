@@ -2,14 +2,15 @@
 //   layer: each pixel's label, the labels' colours, and centrelines to colour the mask along
 //   mark: draws over the layer;  legend: rows of colour, text and shape;  isGrey: of the picture
 
-import { BLUE, CYAN, GREEN, GREY, ORANGE, PINK, WHITE, YELLOW } from "./colours.js";
+import { BLUE, CYAN, GREEN, GREY, ORANGE, PINK, VERMILION, WHITE, YELLOW } from "./colours.js";
 import { counted } from "./dom.js";
 import { faultsOf, measurementsOf, regionsOf } from "./facts.js";
 import { state } from "./state.js";
 
 const CLEAR = "#00000000";
-const SHADES = [CLEAR, CYAN, YELLOW, PINK, WHITE, ORANGE, GREEN, CLEAR];
-const LOOPS = [CLEAR, ...Array(6).fill(CYAN), `${YELLOW}99`];
+const SHADES = [CLEAR, BLUE, YELLOW, WHITE, VERMILION, CYAN]; // loops' labels follow these
+const FILLINGS = [BLUE, ORANGE, GREEN, PINK, YELLOW].map((colour) => `${colour}b0`);
+const LOOPS = [CLEAR, ...SHADES.slice(1).fill(WHITE), ...FILLINGS];
 const CHANGES = [CLEAR, YELLOW, WHITE, BLUE]; // in neither, this mask, its parent, both
 const KINDS = { artery: ORANGE, vein: BLUE };
 const PLAIN = [CLEAR, CYAN];
@@ -29,7 +30,9 @@ export const VIEWS = {
       const found = regionsOf(mask);
       if (!found) return;
       const others = found.components - 1;
-      const legend = [[CYAN, others > 0 ? "The largest component" : counted(found.components, "component")]];
+      const legend = [
+        [BLUE, others > 0 ? "The largest component" : counted(found.components, "component")],
+      ];
       if (others > 0) legend.push([YELLOW, `${counted(others, "other")}, in changing colours`]);
       return { layer: { labels: found.labels, colours: SHADES }, legend, isGrey: true };
     },
@@ -44,7 +47,10 @@ export const VIEWS = {
       return {
         layer: { labels: found.labels, colours: LOOPS },
         isGrey: true,
-        legend: [[YELLOW, `${counted(found.loops, "loop")}; small ones are ringed`]],
+        legend: [
+          [BLUE, `${counted(found.loops, "loop")}, filled in changing colours`],
+          [YELLOW, "Too small to see at this zoom", "ring"],
+        ],
         mark(marks) {
           for (const [x, y, area] of found.loop_places) {
             if (area * marks.scale ** 2 < SMALLEST_SEEN) marks.ring([x, y], YELLOW, 7);
@@ -56,14 +62,22 @@ export const VIEWS = {
 
   kinds: {
     title: "Arteries and veins",
-    suits: isRetina,
+    suits: (mask) => isRetina(mask) && mask.structure === "vessels",
     look({ sheet }) {
       const found = measurementsOf(sheet);
       if (!found) return;
       return {
-        layer: { ...plain(sheet.measured, UNCLASSED), lines: found.centrelines, lineColours: KINDS },
+        layer: {
+          ...plain(sheet.measured, UNCLASSED),
+          lines: found.centrelines,
+          lineColours: KINDS,
+        },
         isGrey: true,
-        legend: [[KINDS.artery, "Artery"], [KINDS.vein, "Vein"], [WHITE, "Shared or doubtful"]],
+        legend: [
+          [KINDS.artery, "Artery"],
+          [KINDS.vein, "Vein"],
+          [WHITE, "Shared or doubtful"],
+        ],
       };
     },
   },
@@ -77,16 +91,22 @@ export const VIEWS = {
       if (!found.disc) return { legend: [[GREY, "No optic disc was found"]] };
       const { x, y, radius } = found.disc;
       const zones = Object.entries(found.zones);
-      const describe = ([name, [from, to]]) => [WHITE, `Zone ${name}: ${from} to ${to} disc radii`, "ring"];
+      const describe = ([name, [from, to]]) => [
+        WHITE,
+        `Zone ${name}: ${from} to ${to} disc radii`,
+        "ring",
+      ];
       return {
+        isGrey: true,
         legend: [[YELLOW, "Optic disc", "ring"], ...zones.map(describe)],
         mark(marks) {
           marks.ring([x, y], YELLOW, radius * marks.scale, 2);
           for (const radii of new Set(zones.flatMap(([, limits]) => limits))) {
-            marks.ring([x, y], WHITE, radii * radius * marks.scale, 1.25, [7, 5]);
+            marks.ring([x, y], WHITE, radii * radius * marks.scale, 1.75, [7, 5]);
           }
           const inward = x < sheet.study.width / 2 ? 1 : -1;
-          for (const [name, [, to]] of zones) marks.label([x + inward * (to - 0.5) * radius, y], name, WHITE);
+          for (const [name, [, to]] of zones)
+            marks.label([x + inward * (to - 0.5) * radius, y], name, WHITE);
         },
       };
     },
@@ -96,6 +116,7 @@ export const VIEWS = {
     title: "Reconnected",
     suits: (mask) => Boolean(mask.drawing),
     look: ({ drawing: { bridges } }) => ({
+      isGrey: true,
       legend: [[YELLOW, `${counted(bridges.length, "gap")} reconnected`, "ring"]],
       mark: (marks) => bridges.forEach((point) => marks.ring(point, YELLOW)),
     }),
@@ -103,15 +124,24 @@ export const VIEWS = {
 
   faults: {
     title: "Breaks",
-    suits: (mask) => mask.origin !== "model" && mask.structure === "vessels" && mask.sheet.isGradable,
+    suits: (mask) =>
+      mask.origin !== "model" && mask.structure === "vessels" && mask.sheet.isGradable,
     look(mask) {
       const found = faultsOf(mask);
       if (!found) return;
       return {
         isGrey: true,
         legend: [
-          [YELLOW, `${counted(found.breaks.length, "break")}, where the model’s vessel runs on`, "ring"],
-          [PINK, `${counted(found.false_bridges.length, "join")} that the model does not see`, "square"],
+          [
+            YELLOW,
+            `${counted(found.breaks.length, "break")}, where the model’s vessel runs on`,
+            "ring",
+          ],
+          [
+            PINK,
+            `${counted(found.false_bridges.length, "join")} that the model does not see`,
+            "square",
+          ],
         ],
         mark(marks) {
           for (const point of found.false_bridges) marks.square(point, PINK);
@@ -127,7 +157,11 @@ export const VIEWS = {
     look: (mask) => ({
       layer: { labels: mask.pixels, before: mask.parent.pixels, colours: CHANGES },
       isGrey: true,
-      legend: [[YELLOW, "Added"], [WHITE, "Removed"], [BLUE, "Kept"]],
+      legend: [
+        [YELLOW, "Added"],
+        [WHITE, "Removed"],
+        [BLUE, "Kept"],
+      ],
     }),
   },
 };
@@ -135,4 +169,8 @@ export const VIEWS = {
 /** The chosen view returns when a mask that it suits is shown again. */
 export const viewOf = (mask) => (VIEWS[state.view].suits(mask) ? state.view : "mask");
 
-export const lookOf = (mask) => ({ layer: plain(mask), legend: [], ...VIEWS[viewOf(mask)].look(mask) });
+export const lookOf = (mask) => ({
+  layer: plain(mask),
+  legend: [],
+  ...VIEWS[viewOf(mask)].look(mask),
+});

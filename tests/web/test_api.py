@@ -1,0 +1,123 @@
+"""The API gives what the library gives."""
+
+import csv
+from base64 import b64decode, b64encode
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from dicom_files import PATIENT, encoded
+
+from tubemllm.data.drawn import draw_angiogram
+from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.read import read_image, read_mask
+from tubemllm.topology import count_loops, dice
+from tubemllm.web.encoding import LABEL_STEP
+
+
+def as_text(mask):
+    return b64encode(encoded(mask, "PNG")).decode()
+
+
+def as_mask(reply):
+    return read_mask(b64decode(reply["mask"]))
+
+
+def test_eight_users_at_once_get_their_own_answers(client, model):
+    images = [draw_angiogram(np.random.default_rng(seed))[0] for seed in range(8)]
+
+    def visit(user):
+        image = client.open(encoded(images[user], "PNG"))
+        ladder = np.zeros(images[user].shape[:2], bool)
+        ladder[50:91, 20 : 61 + 40 * user : 40] = ladder[50:91:40, 20 : 61 + 40 * user] = True
+        drawn = client.post(image, "segment").json
+        answer = client.post(image, "ask", prompt="How many loops?", masks=[as_text(ladder)]).json
+        return as_mask(drawn), answer["value"]
+
+    with ThreadPoolExecutor(8) as users:
+        masks, loops = zip(*users.map(visit, range(8)), strict=True)
+    assert loops == tuple(range(1, 9))
+    assert len({mask.tobytes() for mask in masks}) == 8
+    for image, mask in zip(images, masks, strict=True):
+        assert dice(mask, model.segment(image).mask) > 99.9
+
+
+def test_a_photograph_is_segmented_by_prompt_and_measured(client, model, photograph):
+    image = client.open(encoded(photograph, "PNG"))
+    veins = client.post(image, "ask", prompt="only the veins").json["drawing"]
+    assert (veins["structure"], veins["loops"]) == ("veins", count_loops(as_mask(veins)))
+    found = client.post(image, "measure", spacing="12um").json
+    expected = model.measure(photograph, spacing="12um")
+    assert found["values"] == pytest.approx(expected.values, rel=1e-3)
+    assert found["disc"]["radius"] == pytest.approx(expected.disc.radius, rel=1e-3)
+    assert {line["kind"] for line in found["centrelines"]} == {"artery", "vein"}
+
+
+def test_a_cine_has_frames_a_spacing_and_a_profile(client, cine):
+    opened = client.send("POST", "/api/images", cine).json
+    assert (opened["frame_count"], opened["best_frame"]) == (5, 3)
+    frame = client.send("GET", f"/api/images/{opened['id']}/frames/2.png").content
+    assert np.array_equal(read_image(frame), open_picture(cine).frame(2))
+    assert PATIENT.encode() not in frame
+    assert client.post(opened["id"], "segment", frame=1).json["status"] == "ungradable"
+    found = client.post(opened["id"], "measure", between=[[50, 128], [210, 128]]).json
+    assert found["values"]["max_stenosis_percent"] == pytest.approx(50, abs=8)
+    assert found["values"]["reference_diameter_mm"] == pytest.approx(3, abs=0.3)
+    assert found["profiles"][0]["distances"][-1] == pytest.approx(160, abs=4)
+
+
+def test_a_break_is_found_and_mended(client, cine):
+    image = client.open(cine)
+    broken = as_mask(client.post(image, "segment").json)
+    broken[:, 78:83] = False
+    read = client.send("POST", f"/api/images/{image}/read-mask", encoded(broken, "TIFF")).json
+    assert np.array_equal(as_mask(read), broken)
+    (place,) = client.post(image, "faults", **read).json["breaks"]
+    assert place == pytest.approx([80, 128], abs=2)
+    assert client.post(image, "refine", **read).json["components"] == 1
+
+
+def test_regions_tell_components_and_loops_apart(client, cine):
+    mask = np.zeros((256, 256), bool)
+    mask[2:5, 2:5] = mask[20:61, 100:181] = True
+    mask[30:51, 110:171] = False
+    found = client.post(client.open(cine), "regions", mask=as_text(mask)).json
+    assert (found["components"], found["loop_places"]) == (2, [[140, 40, 21 * 61]])
+    labels = read_image(b64decode(found["labels"]))[..., 0] // LABEL_STEP
+    assert [labels[at] for at in ((0, 0), (20, 100), (3, 3), (40, 140))] == [0, 1, 2, 6]
+
+
+@pytest.mark.parametrize("table", ["measurements", "segments", "profiles"])
+def test_a_name_stays_text_in_a_table(client, cine, table):
+    content = client.post(client.open(cine), "table", table=table, name='=1+1,"é".dcm').content
+    rows = list(csv.DictReader(content.decode("utf-8-sig").splitlines()))
+    assert {(row["input"], row["frame"]) for row in rows} == {('\'=1+1,"é".dcm', "3")}
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "cause"),
+    [
+        ("segment", {"frame": 9}, "frames are 1 to 5"),
+        ("segment", {"modality": "mri"}, "'modality' is not valid"),
+        ("segment", {"promt": "veins"}, "'promt' is not valid"),
+        ("ask", {"prompt": " "}, "The prompt is empty"),
+        ("refine", {"mask": "abc"}, "'mask' is not valid"),
+        ("regions", {"mask": as_text(np.eye(40, dtype=bool))}, "must be the same size"),
+        ("measure", {"spacing": "6"}, "has no unit"),
+        ("measure", {"between": [[1, 2]]}, "'between' is not valid"),
+    ],
+)
+def test_errors_are_sentences(client, cine, route, fields, cause):
+    refusal = client.post(client.open(cine), route, **fields)
+    message = refusal.json["message"]
+    assert refusal.status == 422 and cause in message
+    assert message[0].isupper() and message.endswith(".")
+
+
+def test_every_route_is_described_with_its_types(client):
+    paths = client.send("GET", "/openapi.json").json["paths"]
+    replies = [operation["responses"] for path in paths.values() for operation in path.values()]
+    contents = [reply["200"]["content"] for reply in replies if "204" not in reply]
+    assert len(contents) > 10
+    assert all(kind["schema"] for content in contents for kind in content.values())
+    assert client.send("GET", "/docs").status == 404
