@@ -11,7 +11,9 @@ FRAME_OPTIONS = {"jpeg": [cv2.IMWRITE_JPEG_QUALITY, 95], "png": []}
 
 def mask_text(mask: np.ndarray) -> str:
     """A 1-bit PNG, in base64."""
-    return _png_text(mask.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
+    return _png_text(
+        mask.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1, cv2.IMWRITE_PNG_COMPRESSION, 4]
+    )
 
 
 def labels_text(labels: np.ndarray) -> str:
