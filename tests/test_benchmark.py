@@ -118,3 +118,12 @@ def test_breaks_and_false_bridges_are_found_where_they_are():
     np.testing.assert_allclose(find_breaks(mask, label), [[12, 34]], atol=1)
     np.testing.assert_allclose(find_false_bridges(mask, label), [[27, 61]], atol=1)
     assert len(find_breaks(label, label)) == 0
+
+
+@pytest.mark.slow
+def test_the_speed_benchmark_reaches_every_interface(labelled, capsys):
+    assert main(["speed", str(labelled / "photos"), "--count", "2"]) == 0
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[4:]]
+    for interface in ("| Command", "| Python", "| HTTP"):
+        assert {"`segment`", "`refine`", "`measure`"} <= {r[1] for r in rows if r[0] == interface}
+    assert rows[-1][0] == "| nnU-Net"

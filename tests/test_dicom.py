@@ -346,3 +346,10 @@ def test_the_standards_lossless_frame_equals_its_original(shared):
     compressed, original = (read_image(shared / "data" / "dicom" / name) for name in names)
     assert original.std() > 10
     assert np.array_equal(compressed, original)
+
+
+def test_a_deflated_file_is_not_inflated_without_limit(monkeypatch):
+    content = dicom([np.zeros((500, 500), np.uint8)] * 8, uid.DeflatedExplicitVRLittleEndian)
+    monkeypatch.setattr("tubemllm.imaging.dicom.file.LARGEST_INFLATED", 10**6)
+    with pytest.raises(InputError, match="deflated from over 1 MB"):
+        open_picture(content)

@@ -9,6 +9,7 @@ from PIL import Image
 
 from tubemllm import InputError
 from tubemllm.cli import main
+from tubemllm.data.drawn import draw_angiogram
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +64,13 @@ def test_a_spacing_without_a_unit_is_refused_before_any_work(tmp_path, model, ca
     assert not (tmp_path / "out").exists()
     with pytest.raises(InputError, match="no unit"):
         model.measure("eye.png", spacing=6)
+
+
+def test_an_edit_changes_no_width_elsewhere(model):
+    image = draw_angiogram(np.random.default_rng(6))[0]
+    own = model.measure(image)
+    edited = own.mask.copy()
+    edited[2:4, 2:4] = True
+    again = model.measure(image, edited, is_edit=True)
+    for column in ("calibre_px", "max_stenosis_percent", "bridges"):
+        assert again.values[column] == pytest.approx(own.values[column], rel=1e-3)

@@ -14,7 +14,7 @@ from tubemllm.inference.api import TubeMLLM
 from tubemllm.inference.segmentation import LIMITS, finish, mend
 
 if TYPE_CHECKING:
-    from tubemllm.benchmark.baselines.learner import BaselineLearner
+    from tubemllm.benchmark.baselines.predictor import Predictor
 
 WAYS = ("raw", "fragments deleted", "reconnected")
 FADE = 2.0  # pixels; a bare mask's stand-in probability falls by 1/e over this distance
@@ -27,15 +27,13 @@ def of_model(model: TubeMLLM, image: np.ndarray, modality: str) -> dict[str, np.
     return _three_ways(raw, joined, _frame(image, modality), modality)
 
 
-def of_baseline(
-    learner: "BaselineLearner", image: np.ndarray, modality: str
-) -> dict[str, np.ndarray]:
-    probability, frame = learner.predict(image, modality)
+def of_baseline(predictor: "Predictor", image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
+    probability, frame = predictor.predict(image, modality)
     # Under a dual threshold, the method's own mask is not the pixels above one half.
-    drawn = learner.network.binarise(probability)
+    drawn = predictor.network.binarise(probability)
     belief = np.where(drawn, np.maximum(probability, 0.51), np.minimum(probability, 0.5))
     joined = _reconnected(belief, frame, modality)
-    return _three_ways(learner.raw_mask(probability, frame), joined, frame, modality)
+    return _three_ways(predictor.raw_mask(probability, frame), joined, frame, modality)
 
 
 def of_given(mask: np.ndarray, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:

@@ -49,7 +49,7 @@ def train_row(
         make_network = partial(BASELINES[row.network], **row.sizes)
         learner = BaselineLearner(settings, data, make_network, require_device(device))
         Trainer(settings, learner, run).run()
-        return partial(methods.of_baseline, learner), None, _effort(run, learner.network)
+        return partial(methods.of_baseline, learner.predictor), None, _effort(run, learner.network)
     train(settings, folder, out, device=device)
     model = TubeMLLM.load(run.model, threads=1)
     return partial(methods.of_model, model), model, _effort(run, Network.load(run.model))

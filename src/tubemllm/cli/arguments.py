@@ -121,6 +121,13 @@ def make_parser() -> argparse.ArgumentParser:
         sizes.add_argument(f"--{size}", dest="size", action="store_const", const=size, help=summary)
     benchmark.set_defaults(size="budget")
     _add_device(benchmark)
+
+    speed = command("speed", "speed", "time every feature through each interface")
+    speed.add_argument(
+        "folders", nargs="+", type=Path, metavar="FOLDER", help="of photographs of one size"
+    )
+    speed.add_argument("--cine", type=Path, metavar="FILE")
+    speed.add_argument("--count", type=_count, default=60, help="images in a cohort (default: 60)")
     return parser
 
 

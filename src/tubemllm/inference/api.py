@@ -136,11 +136,13 @@ class TubeMLLM:
         frame: int | None = None,
         spacing: Spacing | str | None = None,
         between: Sequence[Sequence[float]] | None = None,
+        is_edit: bool = False,
     ) -> "Measurements":
         """The biomarkers of the model's mask, or of a given one as it is. See `.values`.
 
         `spacing` is such as "6um", and a DICOM file's own by default. `between` is two (x, y)
-        points on an artery of an angiogram.
+        points on an artery of an angiogram. With `is_edit`, `mask` is the model's own, corrected:
+        its widths are then read from the image too.
         """
         from tubemllm.inference.measuring import measure  # other requests start sooner without it
 
@@ -149,7 +151,8 @@ class TubeMLLM:
         picture = open_picture(image)
         pixels = picture.frame(picture.best_frame() if frame is None else frame)
         view, given = self.look(pixels, *([] if mask is None else [mask]), modality=modality)
-        return measure(view, pixels, next(iter(given), None), spacing or picture.spacing, between)
+        spacing = spacing or picture.spacing
+        return measure(view, pixels, next(iter(given), None), spacing, between, is_edit)
 
     def _is_drawn_unread(self, prompt: str) -> bool:
         require_usable_prompt(prompt)

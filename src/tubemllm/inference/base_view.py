@@ -68,17 +68,13 @@ class BaseView(ABC):
     def draw(
         self, structure: str, reconnect: bool = True, prompt: str | None = None
     ) -> Segmentation:
-        request = structure, reconnect, self._wording(prompt)
-
-        def drawn() -> Segmentation:
-            if self.withholds_masks():
-                nothing = np.zeros(self.frame.shape, np.float32)
-                return self._finish(self._mend(nothing, structure, False))
-            return self._finish(self.sketch(*request))
-
-        kept = _kept(self._finished, request, drawn)
+        kept = self._drawing(structure, reconnect, self._wording(prompt))
         # The caller may edit what it gets.
         return replace(kept, mask=kept.mask.copy(), bridges=[path.copy() for path in kept.bridges])
+
+    def bridges(self) -> list[np.ndarray]:
+        """Those in the mask of all vessels."""
+        return self._drawing("vessels", True, None).bridges
 
     def refine(
         self, given: Given, reconnect: bool = True, prompt: str | None = None
@@ -113,6 +109,15 @@ class BaseView(ABC):
     @abstractmethod
     def _refine(self, given: Given, reconnect: bool, prompt: str | None) -> np.ndarray | None:
         """The probability, or None if the mask is better drawn anew."""
+
+    def _drawing(self, structure: str, reconnect: bool, prompt: str | None) -> Segmentation:
+        def drawn() -> Segmentation:
+            if self.withholds_masks():
+                nothing = np.zeros(self.frame.shape, np.float32)
+                return self._finish(self._mend(nothing, structure, False))
+            return self._finish(self.sketch(structure, reconnect, prompt))
+
+        return _kept(self._finished, (structure, reconnect, prompt), drawn)
 
     def _wording(self, prompt: str | None) -> str | None:
         """As much of the prompt as the mask depends on."""

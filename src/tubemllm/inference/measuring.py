@@ -27,18 +27,19 @@ def measure(
     mask: np.ndarray | None,
     spacing: Spacing | None,
     between: Sequence[Sequence[float]] | None,
+    is_edit: bool,
 ) -> Measurements:
     """A given `mask` is measured as it is. The model's own has its widths read from the image."""
     if between is not None and view.modality != "xray":
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
     quality, reason = view.assess()
     options: dict[str, Any] = {"spacing": spacing}
-    if mask is None:
-        drawn = view.draw("vessels")
-        vessels = drawn.mask
-        options |= {"image": pixels, "bridges": drawn.bridges, "widths_from_image": True}
-    else:
-        vessels, reason = mask, ""
+    vessels, reason = (view.draw("vessels").mask, reason) if mask is None else (mask, "")
+    if mask is None or is_edit:
+        bridges = view.bridges()
+        if mask is not None:  # an erased bridge is no occlusion any more
+            bridges = [path for path in bridges if mask[tuple(path.T)].mean() > 0.5]
+        options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
     if view.modality == "xray":
         found = measure_xray(vessels, between=between, **options)
     else:

@@ -31,6 +31,7 @@ class ToAsk(About):
 
 class ToMeasure(About):
     mask: Base64Bytes | None = Field(None, description="Default: the model's own")
+    is_edit: bool = Field(False, description="`mask` is the model's own, corrected")
     spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
     between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
 

@@ -151,4 +151,5 @@ def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Me
         modality=asked.modality,
         spacing=asked.spacing or upload.picture.spacing,
         between=asked.between,
+        is_edit=asked.is_edit,
     )

@@ -1,4 +1,4 @@
-"""A baseline in the one training loop, and its masks of whole images."""
+"""A baseline in the one training loop."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,12 +9,9 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from tubemllm.benchmark.baselines.base import Baseline
+from tubemllm.benchmark.baselines.predictor import Predictor
 from tubemllm.data.sources import Source
 from tubemllm.data.tubemdata import TubeMData
-from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
-from tubemllm.imaging.resize import resize
-from tubemllm.model.layers import mixed_precision
 from tubemllm.training import processes
 from tubemllm.training.mask_batches import MaskBatches
 from tubemllm.training.run_folder import RunFolder
@@ -34,11 +31,12 @@ class BaselineLearner:
     ) -> None:
         self.settings, self.device = settings, device
         torch.manual_seed(settings.seed)
-        self.network = make_network()
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = make_network().to(device)
+        self.predictor = Predictor(self.network, settings.model["field_width"])
         self.optimiser = self.network.make_optimiser(settings.learning_rate)
-        self.field_width = settings.model["field_width"]
-        self.batches = MaskBatches(_vessels_only(data, "train"), settings, self.field_width)
+        self.batches = MaskBatches(
+            _vessels_only(data, "train"), settings, self.predictor.field_width
+        )
         self.held_out = [s for s in _vessels_only(data, "val") if s.dataset in self.batches.shares]
 
     def begin(self) -> None:
@@ -49,7 +47,7 @@ class BaselineLearner:
     ) -> dict[str, Tensor]:
         batch = self.batches.draw(int(common.choice(self.settings.crop_sizes)), False, rng)
         targets = torch.from_numpy(batch.targets).to(self.device)
-        return {"mask": self.network.train().loss(self._input(batch.images), targets)}
+        return {"mask": self.network.train().loss(self.predictor.as_input(batch.images), targets)}
 
     def update(self, step: int, progress: float) -> None:
         weights = list(self.network.parameters())
@@ -62,23 +60,9 @@ class BaselineLearner:
 
     def validate(self) -> dict[str, dict[str, float]]:
         def draw(image: np.ndarray, modality: str, _: list[str]) -> list[np.ndarray]:
-            return [self.raw_mask(*self.predict(image, modality))]
+            return [self.predictor.raw_mask(*self.predictor.predict(image, modality))]
 
         return validate(draw, self.held_out)
-
-    @torch.no_grad()
-    def predict(self, image: np.ndarray, modality: str) -> tuple[np.ndarray, Frame]:
-        """The probability at the frame's size, cleared outside the field as our own is."""
-        frame = Frame(image, find_field(image), self.field_width[modality])
-        with mixed_precision(self.device):
-            whole = self.network.eval().probability(
-                self._input(frame.network_input(modality)[None])
-            )
-        return frame.within_field(frame.unpad(whole[0, 0].cpu().numpy())), frame
-
-    def raw_mask(self, probability: np.ndarray, frame: Frame) -> np.ndarray:
-        """By the method's own rule, at the image's size."""
-        return frame.paste(self.network.binarise(resize(probability, frame.field.shape)))
 
     def state_dict(self) -> dict:
         return {"network": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
@@ -89,9 +73,6 @@ class BaselineLearner:
 
     def save_model(self, folder: RunFolder) -> None:
         """The checkpoint holds the weights, and nothing else reads them."""
-
-    def _input(self, images: np.ndarray) -> Tensor:
-        return torch.from_numpy(images).to(self.device, memory_format=torch.channels_last)
 
 
 def _vessels_only(data: TubeMData, split: str) -> list[Source]:

@@ -1,5 +1,6 @@
 """A DICOM file whose frames are decoded one at a time."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import BinaryIO, cast
 import cv2
 import numpy as np
 from pydicom import Dataset, dcmread, uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
@@ -21,6 +23,7 @@ from tubemllm.imaging.dicom.shades import grey_table, palette_table
 from tubemllm.imaging.pixels import to_8_bits
 
 SAMPLED_FRAMES = 5
+LARGEST_INFLATED = 300_000_000  # bytes
 
 _PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\0", b"\x7f\xe0\0\x10")  # in either byte order
 _DAMAGED = "the DICOM file is truncated or damaged"
@@ -40,6 +43,7 @@ class DicomFile:
 
     def _read_header(self) -> None:
         with open_binary(self._source) as file:
+            _require_bounded_inflation(file)
             header = dcmread(file, stop_before_pixels=True, force=True, specific_tags=NEEDED_TAGS)
             syntax = header.file_meta.get("TransferSyntaxUID") or _bare_syntax(header)
             is_deflated = syntax == uid.DeflatedExplicitVRLittleEndian
@@ -116,6 +120,21 @@ def _length(source: Path | bytes) -> int:
 def _bare_syntax(header: Dataset) -> uid.UID:
     is_implicit, _ = header.original_encoding
     return uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
+
+
+def _require_bounded_inflation(file: BinaryIO) -> None:
+    """pydicom inflates a deflated file whole, before its header can be checked."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(1 << 14)):
+            size += len(inflater.decompress(chunk))
+            if size > LARGEST_INFLATED:
+                raise InputError(
+                    f"it is deflated from over {LARGEST_INFLATED // 10**6} MB, the limit"
+                )
+    file.seek(0)
 
 
 def _require_readable_image(header: Dataset, has_pixels: bool) -> None:

@@ -57,9 +57,9 @@ function settings(sheet) {
   return { spacing: sheet.study.givenSpacing, between };
 }
 
-/** The model's own mask is not sent, so that its widths are read from the image. */
 export async function toMeasure(mask, asked = settings(mask.sheet)) {
-  return { ...asked, mask: mask.origin === "model" ? null : await mask.base64() };
+  if (mask.origin === "model") return asked;
+  return { ...asked, mask: await mask.base64(), is_edit: mask.isTheModels };
 }
 
 export function measurementsOf(sheet) {

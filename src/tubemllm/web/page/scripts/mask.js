@@ -20,6 +20,11 @@ export class Mask {
     return mask;
   }
 
+  /** The model’s own mask or an edit of it, whose widths are read from the image. */
+  get isTheModels() {
+    return this.origin === "model" || (this.origin === "edited" && this.parent.isTheModels);
+  }
+
   get isUnsaved() {
     return this.done.at(-1) !== this.lastSaved;
   }

@@ -117,10 +117,9 @@ function figures(found) {
 }
 
 function note({ measured, study }) {
-  const widths =
-    measured.origin === "model"
-      ? "the image"
-      : "the mask, not the image, so do not compare them with the model’s own";
+  const widths = measured.isTheModels
+    ? "the image"
+    : "the mask, not the image, so do not compare them with the model’s own";
   const source =
     study.spacing && !study.givenSpacing ? ` Pixel size: ${study.spacing.source}.` : "";
   return `Of “${measured.name}”. Widths are read from ${widths}.${source}`;

@@ -1,0 +1,1 @@
+"""Timing every feature through the command line, Python and HTTP."""
