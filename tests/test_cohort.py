@@ -279,3 +279,9 @@ def test_every_frame_gets_a_row_and_a_corrupt_one_stops_no_other(tmp_path):
     assert rows()[0]["spacing_source"] == "ImagerPixelSpacing, at the detector"
     outputs = (path.read_bytes() for path in tmp_path.glob("out/**/*.*"))
     assert not any(PATIENT.encode() in content for content in outputs)
+
+
+def test_a_list_may_spell_accents_as_macos_does(tmp_path, photos):
+    renamed = (photos / "a.bmp").rename(photos / "\u00e9.bmp")
+    (tmp_path / "list.txt").write_text("photos/e\u0301.bmp", "utf-8")
+    assert gather([tmp_path / "list.txt"], None, tmp_path / "out")[0].path.samefile(renamed)

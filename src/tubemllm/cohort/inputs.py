@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -122,10 +123,11 @@ def _key(name: str) -> str:
 
 def _locate(written: str, listing: Path) -> Path:
     """A relative path starts at the list's folder or, if nothing is there, at the current one."""
-    path = Path(os.path.expanduser(written.replace("\\", "/")))  # noqa: PTH111 (it never raises)
-    beside = listing.parent / path
-    is_here = os.path.isfile(path) and not os.path.isfile(beside)  # noqa: PTH113
-    return Path(os.path.normpath(path if is_here else beside))
+    written = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 (it never raises)
+    # macOS spells accents another way than the other systems do.
+    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+    places = [start / spelling for start in (listing.parent, Path()) for spelling in spellings]
+    return next(filter(os.path.isfile, places), places[0])
 
 
 def _named(items: list[Item]) -> list[Item]:
