@@ -16,7 +16,7 @@ from tubemllm.inference.segmentation import Segmentation, Sketch, finish, mend
 from tubemllm.language.replies import STRUCTURES
 from tubemllm.topology import Reference
 
-KEPT_MASKS = 8  # of one image
+KEPT_SKETCHES = 8  # of one image; fewer are kept of what has the image's own size
 
 Kept = TypeVar("Kept")
 
@@ -61,9 +61,11 @@ class BaseView(ABC):
                 f"this model was tuned to draw {' and '.join(self.structures)} only"
             )
         request = structure, reconnect, self._wording(prompt)
-        return _kept(
-            self._sketches, request, lambda: self._mend(self._draw(*request), structure, reconnect)
-        )
+
+        def sketched() -> Sketch:
+            return self._mend(self._draw(*request), structure, reconnect)
+
+        return _kept(self._sketches, request, sketched, KEPT_SKETCHES)
 
     def draw(
         self, structure: str, reconnect: bool = True, prompt: str | None = None
@@ -91,9 +93,9 @@ class BaseView(ABC):
     def context_with(self, masks: Sequence[Given]) -> Context:
         def read() -> tuple[Context, Sequence[Given]]:
             # Holding the masks keeps their ids from being used again.
-            return self.context.read(*(given.piece for given in masks)), masks
+            return self.context_with(masks[:-1]).read(masks[-1].piece), masks
 
-        return _kept(self._contexts, tuple(map(id, masks)), read, 3)[0] if masks else self.context
+        return _kept(self._contexts, tuple(map(id, masks)), read, 4)[0] if masks else self.context
 
     def reference(self, mask: np.ndarray) -> Reference:
         """With its centreline and routes, once they have been asked for."""
@@ -117,7 +119,7 @@ class BaseView(ABC):
                 return self._finish(self._mend(nothing, structure, False))
             return self._finish(self.sketch(structure, reconnect, prompt))
 
-        return _kept(self._finished, (structure, reconnect, prompt), drawn)
+        return _kept(self._finished, (structure, reconnect, prompt), drawn, 3)
 
     def _wording(self, prompt: str | None) -> str | None:
         """As much of the prompt as the mask depends on."""
@@ -132,9 +134,7 @@ class BaseView(ABC):
         return replace(finished, **self.assess()._asdict())
 
 
-def _kept(
-    store: dict[tuple, Kept], request: tuple, make: Callable[[], Kept], most: int = KEPT_MASKS
-) -> Kept:
+def _kept(store: dict[tuple, Kept], request: tuple, make: Callable[[], Kept], most: int) -> Kept:
     if (kept := store.pop(request, None)) is None:
         kept = make()
     store[request] = kept
