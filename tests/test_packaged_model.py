@@ -78,6 +78,7 @@ def test_a_base_install_elsewhere_segments_the_sample(tmp_path, origin):
             (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
             assert b"research only" in wheel.read(metadata)
             assert any(name.endswith("LICENSE-WEIGHTS") for name in wheel.namelist())
+            assert "tubemllm/web/page/scripts/main.js" in wheel.namelist()
     elif (REPOSITORY / ".git").exists():
         package = f"git+{REPOSITORY.as_uri()}"
     else:

@@ -91,7 +91,7 @@ def test_the_vision_encoder_and_its_connector(engine, cases):
 
 def test_the_text_loop_decodes_greedily(bagel, engine, cases, monkeypatch):
     context = Context.start(engine).read(engine.vision_piece(cases["und.image"][None]))
-    view = SimpleNamespace(context=context, modality="fundus")
+    view = SimpleNamespace(context_with=lambda _: context, modality="fundus")
     monkeypatch.setattr(bagel.tokenizer, "prompt", lambda _: turn(cases["und.prompt_ids"]))
     bagel.tokenizer.longest_reply = 5
     heard, said = watch(engine.network.text_embedding), watch(engine.network.text_head)
