@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tubemllm.benchmark import degradations
 from tubemllm.benchmark.records import BenchmarkFolder
 from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.scores import interval, pooled
+from tubemllm.benchmark.tables import make_tables, markdown
 from tubemllm.cli import main
 from tubemllm.data import damage
 from tubemllm.topology.faults import find_breaks, find_false_bridges
@@ -127,3 +129,11 @@ def test_the_speed_benchmark_reaches_every_interface(labelled, capsys):
     for interface in ("| Command", "| Python", "| HTTP"):
         assert {"`segment`", "`refine`", "`measure`"} <= {r[1] for r in rows if r[0] == interface}
     assert rows[-1][0] == "| nnU-Net"
+
+
+def test_the_docs_hold_the_tables_of_the_committed_scores():
+    repository = Path(__file__).parents[1]
+    page = (repository / "docs/benchmarks.md").read_text("utf-8")
+    records = BenchmarkFolder(repository / "benchmarks").records()
+    assert "nnunet" in records
+    assert [title for title, t in make_tables(records).items() if markdown(t) not in page] == []

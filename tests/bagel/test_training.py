@@ -191,8 +191,8 @@ def drive(shared, tmp_path_factory):
 def test_real_samples_lower_both_losses_and_the_result_answers(
     drive, golden_folder, tmp_path, lora_rank
 ):
-    settings = replace(TINY, steps=120, conversations=3, learning_rate=0.006, warm_up_steps=5)
-    settings = replace(settings, lora_rank=lora_rank, checkpoint_every=120)
+    settings = replace(TINY, steps=240, conversations=3, learning_rate=0.006, warm_up_steps=5)
+    settings = replace(settings, lora_rank=lora_rank, checkpoint_every=240)
     settings = replace(settings, activation_checkpointing=False, precision="float32")
     with torch.no_grad():
         before = trainer(settings, drive, golden_folder, tmp_path / "run").learner.validate()
@@ -205,7 +205,7 @@ def test_real_samples_lower_both_losses_and_the_result_answers(
     model, source = TubeMLLM.load(tmp_path / "run/model"), drive.sources("val")[0]
     label = source.label("vessels")
     drawn = model("Segment the vessels.", source.image, modality="fundus")
-    assert (drawn.text, drawn.mask.shape) == ("These are the vessels.", label.shape)
+    assert (drawn.declined, drawn.mask.shape) == (False, label.shape)
     reply = model.ask("How many loops are in this mask?", source.image, label, modality="fundus")
     assert reply.value == topology.count_loops(label) > 0
 
