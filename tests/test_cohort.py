@@ -97,7 +97,10 @@ def test_only_what_changed_is_done_again(tmp_path, photos):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_goes_on(tmp_path, many, stop):
-    with subprocess.Popen(COMMAND, start_new_session=True) as process:
+    def as_in_a_terminal():  # a background job inherits a deaf ear to Ctrl-C
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(COMMAND, start_new_session=True, preexec_fn=as_in_a_terminal) as process:
         wait_for_masks(tmp_path, 5, process)
         workers = psutil.Process(process.pid).children()
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)

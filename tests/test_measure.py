@@ -74,3 +74,8 @@ def test_an_edit_changes_no_width_elsewhere(model):
     again = model.measure(image, edited, is_edit=True)
     for column in ("calibre_px", "max_stenosis_percent", "bridges"):
         assert again.values[column] == pytest.approx(own.values[column], rel=1e-3)
+
+
+def test_a_thin_tip_that_crosses_the_catheter_is_no_stenosis(shared, model):
+    found = model.measure(shared / "data/dicom/xa_cine_96_frames.dcm", frame=54)
+    assert found.values["max_stenosis_percent"] < 50

@@ -35,7 +35,9 @@ class Junctions:
     onward: dict[Arm, Arm]  # where a vessel goes on, in both directions
 
 
-def read_junctions(graph: VesselGraph, source: np.ndarray | None = None) -> Junctions:
+def read_junctions(
+    graph: VesselGraph, source: np.ndarray | None = None, sharpest_bend: float = SHARPEST_BEND
+) -> Junctions:
     """`source` is the (x, y) that vessels spread from, if that is known."""
     arms = _Arms(graph)
     at_node: dict[int, list[Arm]] = {}
@@ -57,7 +59,7 @@ def read_junctions(graph: VesselGraph, source: np.ndarray | None = None) -> Junc
 
     forks = []
     for node, meeting in at_node.items():
-        through = arms.continuations(meeting)
+        through = arms.continuations(meeting, sharpest_bend)
         if len(through) > 1 and all(arms.passes(*pair) for pair in through[:2]):
             crossings.append([node])
             pairs += through[:2]
@@ -130,7 +132,7 @@ class _Arms:
         pairs = min(choices, key=lambda pairs: sum(self._mismatch(*pair) for pair in pairs))
         return pairs if all(self.passes(*pair) for pair in pairs) else []
 
-    def continuations(self, meeting: list[Arm]) -> list[tuple[Arm, Arm]]:
+    def continuations(self, meeting: list[Arm], sharpest_bend: float) -> list[tuple[Arm, Arm]]:
         """Pairs of arms that could be one vessel, the straightest and widest first."""
 
         def cost(pair: tuple[Arm, Arm]) -> float:
@@ -138,7 +140,7 @@ class _Arms:
 
         pairs: list[tuple[Arm, Arm]] = []
         for pair in sorted(combinations(meeting, 2), key=cost):
-            if self.bend(*pair) < SHARPEST_BEND and not any({*pair} & {*p} for p in pairs):
+            if self.bend(*pair) < sharpest_bend and not any({*pair} & {*p} for p in pairs):
                 pairs.append(pair)
         return pairs
 

@@ -23,6 +23,7 @@ GRADED_SHARES = 0.4, 0.6  # that limit's own bounds, in the widest branch's diam
 THINNEST_GRADED = 3.5  # pixels
 MAIN_AREA = 0.15  # of the largest branch's
 SHORTEST_BRANCH = 4  # diameters
+SHARPEST_BEND = 60  # degrees; past it, a thin tip has more likely met a catheter or another vessel
 FORK_REACH = 2.0  # junction radii, within which a fork still widens its parent
 
 
@@ -47,7 +48,7 @@ def measure_xray(
     points = None if between is None else inputs.two_points(between, vessels.shape)
     extent = max(vessels.shape)
     graph = build_graph(vessels, extent, "xray", paths, grey)
-    junctions = read_junctions(graph)
+    junctions = read_junctions(graph, sharpest_bend=SHARPEST_BEND)
     readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / vessels.size)
     readings |= measure_graph(graph, junctions, len(paths))
 
