@@ -29,10 +29,10 @@ def of_model(model: TubeMLLM, image: np.ndarray, modality: str) -> dict[str, np.
 
 def of_baseline(predictor: "Predictor", image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
     probability, frame = predictor.predict(image, modality)
-    # Under a dual threshold, the method's own mask is not the pixels above one half.
-    drawn = predictor.network.binarise(probability)
-    belief = np.where(drawn, np.maximum(probability, 0.51), np.minimum(probability, 0.5))
-    joined = _reconnected(belief, frame, modality)
+    # A dual threshold leaves out some pixels that are above the lower one.
+    drawn, threshold = predictor.network.binarise(probability), predictor.network.threshold
+    belief = np.where(drawn, probability, np.minimum(probability, np.float32(threshold)))
+    joined = finish(mend(belief, "vessels", modality, threshold, True), frame).mask
     return _three_ways(predictor.raw_mask(probability, frame), joined, frame, modality)
 
 
@@ -42,22 +42,12 @@ def of_given(mask: np.ndarray, image: np.ndarray, modality: str) -> dict[str, np
     reduced = frame.reduce_mask(mask)
     distance = cv2.distanceTransform((~reduced).view(np.uint8), cv2.DIST_L2, 3)
     belief = np.where(reduced, 1, np.exp(-distance / FADE) / 2)
-    return _three_ways(
-        mask, _reconnected(belief, frame, modality, (mask, reduced)), frame, modality
-    )
+    joined = finish(mend(belief, "vessels", modality, 0.5, True), frame, (mask, reduced)).mask
+    return _three_ways(mask, joined, frame, modality)
 
 
 def _frame(image: np.ndarray, modality: str) -> Frame:
     return Frame(image, find_field(image), FIELD_WIDTH[modality])
-
-
-def _reconnected(
-    belief: np.ndarray,
-    frame: Frame,
-    modality: str,
-    given: tuple[np.ndarray, np.ndarray] | None = None,
-) -> np.ndarray:
-    return finish(mend(belief, "vessels", modality, 0.5, True), frame, given).mask
 
 
 def _three_ways(

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 class Baseline(nn.Module):
     largest_gradient = float("inf")
+    threshold = 0.5  # at a mask's edge
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
         raise NotImplementedError
@@ -23,4 +24,4 @@ class Baseline(nn.Module):
         return self(image).float().sigmoid()
 
     def binarise(self, probability: np.ndarray) -> np.ndarray:
-        return probability > 0.5
+        return probability > self.threshold

@@ -63,6 +63,8 @@ class Node(nn.Module):
 
 
 class FrUNet(Baseline):
+    threshold = WEAK
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.first = _block(INPUT_CHANNELS, width, dropout)
