@@ -10,6 +10,7 @@ from tubemllm.validity import with_tuples
 FORMAT_VERSION = 1
 PACKAGED_MODEL = Path(__file__).parent / "packaged"
 MODALITIES = ("fundus", "xray")
+STRUCTURES = ("vessels", "arteries", "veins", "disc")
 PATCH = 32  # pixels along a token's side
 CELL = 4  # pixels along a latent cell's side
 
@@ -46,7 +47,7 @@ class ModelConfig:
     # A model that was tuned to one kind of image:
     modality: str = ""  # takes every image for this, unless it is empty
     bright_vessels: bool = False  # sees each image inverted
-    structures: tuple[str, ...] = ("vessels", "arteries", "veins", "disc")  # can still draw these
+    structures: tuple[str, ...] = STRUCTURES  # can still draw these
 
     def save(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 from tubemllm.errors import InputError
 
@@ -34,6 +35,12 @@ def read_table(
             if is_header([cell.lower() for cell in header]):
                 return header, ((n, cells) for n, cells in lines if cells != header)
     return [], _lines(text, "\0", path)
+
+
+def write_csv(file: TextIO, header: Iterable[str], lines: Iterable[Iterable[object]]) -> None:
+    table = csv.writer(file)
+    table.writerow(map(as_text, header))
+    table.writerows(map(as_text, line) for line in lines)
 
 
 def as_text(value: object) -> object:

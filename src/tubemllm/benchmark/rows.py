@@ -54,14 +54,19 @@ def _baselines(published: bool) -> dict[str, TrainedRow]:
         fr_unet = settings(1e-3, 96, 4), "fr_unet", {"width": 8, "dropout": 0.05}
         afn = settings(1e-3, 96, 3), "afn", {"width": 8}
     plain = TrainedRow("nnU-Net", *nnunet)
-    losses = {"cldice": "clDice", "skeleton_recall": "Skeleton Recall", "cbdice": "cbDice"}
+    losses = {
+        "cldice": "clDice",
+        "skeleton_recall": "Skeleton Recall",
+        "cbdice": "cbDice",
+        "cal": "CAL",
+    }
     return {
         "nnunet": plain,
         **{
             f"nnunet_{loss}": replace(
                 plain, title=f"nnU-Net + {title}", sizes=plain.sizes | {"loss": loss}
             )
-            for loss, title in (losses | {"cal": "CAL"}).items()
+            for loss, title in losses.items()
         },
         "fr_unet": TrainedRow("FR-UNet", *fr_unet),
         "afn": TrainedRow("AFN", *afn),

@@ -1,6 +1,5 @@
 """A cohort's output folder. `docs/cohorts.md` describes its files."""
 
-import csv
 import errno
 import json
 import os
@@ -13,7 +12,7 @@ from tubemllm.atomic import replacing
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.request import Outcome, Request, content_of, stamp_of
 from tubemllm.errors import InputError
-from tubemllm.spreadsheet import ENCODING, as_text
+from tubemllm.spreadsheet import ENCODING, write_csv
 
 if TYPE_CHECKING:
     from tubemllm.cohort.inputs import Item
@@ -104,9 +103,7 @@ class OutputFolder:
             replacing(self.path / name) as partial,
             partial.open("w", encoding=ENCODING, errors="backslashreplace", newline="") as file,
         ):
-            table = csv.writer(file)
-            table.writerow(map(as_text, header))
-            table.writerows(map(as_text, line) for line in lines)
+            write_csv(file, header, lines)
 
     def _require_free(self, names: Iterable[str], inputs: set[str], is_ours: bool) -> None:
         for path in (self.path / name for name in names):

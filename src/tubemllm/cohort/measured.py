@@ -18,18 +18,21 @@ TABLE_COLUMNS = {"segments": biomarkers.SEGMENT_COLUMNS, "profiles": PROFILE_COL
 MOST_NAMED = 6  # columns for each reason
 
 
-def measured(found: Measurements, image: np.ndarray) -> tuple[dict, dict[str, bytes], dict]:
+def row_and_tables(found: Measurements) -> tuple[dict, dict]:
     row: dict = {"status": found.status, "reason": found.reason or _why_empty(found.reasons)}
     row |= {"modality": found.modality, "quality": found.quality}
+    segments = [[_cell(s.get(name)) for name in TABLE_COLUMNS["segments"]] for s in found.segments]
+    tables = {"segments": segments, "profiles": [*_profile_lines(found)]}
+    return row | {name: _cell(value) for name, value in found.values.items()}, tables
+
+
+def output_files(found: Measurements, image: np.ndarray) -> dict[str, bytes]:
     assert found.mask is not None
-    files = {
+    return {
         "mask": encode_mask(found.mask),
         "overlay": encode_overlay(found.picture(image)),
         "graph": found.graphml().encode(),
     }
-    segments = [[_cell(s.get(name)) for name in TABLE_COLUMNS["segments"]] for s in found.segments]
-    tables = {"segments": segments, "profiles": [*_profile_lines(found)]}
-    return row | {name: _cell(value) for name, value in found.values.items()}, files, tables
 
 
 def _why_empty(reasons: dict[str, str]) -> str:

@@ -73,12 +73,13 @@ def _results(
 ) -> tuple[dict, dict[str, bytes], dict]:
     modality = item.modality or request.modality
     if request.command == "measure":
-        from tubemllm.cohort.measured import measured
+        from tubemllm.cohort.measured import output_files, row_and_tables
 
         found = model.measure(
             image, item.mask, modality=modality, spacing=spacing, between=request.between
         )
-        return measured(found, image)
+        row, tables = row_and_tables(found)
+        return row, output_files(found, image), tables
     if request.command == "segment":
         result = model.segment(image, request.prompt, request.reconnect, modality=modality)
     elif item.mask:

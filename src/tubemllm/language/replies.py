@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-STRUCTURES = ("vessels", "arteries", "veins", "disc")
+from tubemllm.config import STRUCTURES
+
 DRAWINGS = (*STRUCTURES, "refined")
 START, END = "<start>", "<end>"
 FIRST_TOKENS = (START, END, "<picture>", "</picture>")  # the same ids in every model

@@ -115,7 +115,7 @@ def measure(model: Model, upload: Image, asked: ToMeasure | None = None) -> Meas
 def table(model: Model, upload: Image, asked: ToTabulate) -> Response:
     """The same measurements as CSV."""
     found, frame = _measure(model, upload, asked), asked.frame or upload.picture.best_frame()
-    content = encode_table(asked.table, found, upload.pixels(frame), asked.name, frame)
+    content = encode_table(asked.table, found, asked.name, frame)
     return Response(content, media_type="text/csv")
 
 

@@ -50,7 +50,7 @@ class Node(nn.Module):
 
     def __init__(self, row: int, sources: list[int], width: int, dropout: float) -> None:
         super().__init__()
-        self.row, self.sources, own = row, sources, width << row
+        self.sources, own = sources, width << row
         self.resamplers = nn.ModuleList(
             nn.Identity() if source == row else _resampler(width << source, own)
             for source in sources
