@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from tubemllm import InputError, TubeMLLM
 from tubemllm.cli import main
 from tubemllm.config import PACKAGED_MODEL
 from tubemllm.data.drawn import draw_angiogram
+from tubemllm.data.manifest import Row
+from tubemllm.data.tubemdata import TubeMData
 from tubemllm.inference.engine import PARTS
 from tubemllm.model.network import Network
 from tubemllm.topology import dice
@@ -57,6 +60,52 @@ def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
     assert "correct_paths" in resumed.log[-1]["validation"]["trees"]
     with pytest.raises(InputError, match="other settings"):
         trainer(replace(TINY, seed=1), tubemdata, tmp_path / "parts")
+
+
+def test_a_run_is_not_resumed_with_other_content_of_the_same_name(tubemdata, manifest, tmp_path):
+    labelled = shutil.copytree(manifest.parent, tmp_path / "labelled")
+    built = shutil.copytree(tubemdata.folder, tmp_path / "built")
+    start = shutil.copytree(PACKAGED_MODEL, tmp_path / "model")
+    changes = [
+        (labelled / "manifest.csv", labelled / "masks/0.png", "other data"),
+        (built, next(built.glob("sources/train-*")), "other data"),
+        (built, start / "model.safetensors", "another model"),
+    ]
+    for number, (data, file, message) in enumerate(changes):
+        folder = RunFolder(tmp_path / f"run{number}")
+        folder.claim(TINY, data, start)
+        folder.save_checkpoint({"log": [{"step": 1}]})
+        folder.claim(TINY, data, start)
+        file.write_bytes(file.read_bytes()[::-1])
+        with pytest.raises(InputError, match=message):
+            folder.claim(TINY, data, start)
+
+
+def test_a_run_that_was_stored_without_hashes_goes_on(tubemdata, tmp_path):
+    trainer(TINY, tubemdata, tmp_path).run(stop_at=4)
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["data_hash"], record["start_hash"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    assert trainer(TINY, tubemdata, tmp_path).log[-1]["step"] == 3
+
+
+def test_the_hash_in_stored_runs_stays_the_same(tmp_path):
+    (file := tmp_path / "any").write_bytes(b"pixels")
+    assert (
+        Row("set", "xray", "train", "", file, {"vessels": file}).fingerprint == "4816d7d80b5d1592"
+    )
+
+
+def test_a_corrected_manifest_is_built_again(manifest, tmp_path, monkeypatch):
+    monkeypatch.setattr("tubemllm.training.run.export", lambda folder: None)
+    own = shutil.copytree(manifest.parent, tmp_path / "labelled") / "manifest.csv"
+    settings = replace(TINY, steps=1, conversations=0)
+    own.write_text(manifest.read_text().replace(",train,", ",test,"))
+    with pytest.raises(InputError, match="no image in the train split"):
+        train(settings, own, tmp_path / "run")
+    own.write_text(manifest.read_text())
+    train(settings, own, tmp_path / "run")
+    assert len(TubeMData(tmp_path / "run/data").sources("train")) == 6
 
 
 @pytest.mark.parametrize(

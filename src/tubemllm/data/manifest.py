@@ -1,14 +1,15 @@
 """The list of labelled images that TubeMData is built from."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from tubemllm.config import MODALITIES
 from tubemllm.errors import InputError
+from tubemllm.fingerprint import fingerprint
 from tubemllm.imaging.files import pair_files
 from tubemllm.language.prompts import SPLITS
 from tubemllm.language.replies import STRUCTURES
@@ -27,6 +28,15 @@ class Row:
     image: Path
     labels: dict[str, Path]
     predictions: dict[str, Path] = field(default_factory=dict)  # other methods' vessel masks
+
+    @cached_property
+    def fingerprint(self) -> str:
+        labels = (part for label in self.labels.items() for part in label)
+        return fingerprint(self.dataset, self.modality, self.split, self.image, *labels)
+
+
+def fingerprint_of_images(rows: list[Row]) -> str:
+    return fingerprint(*(row.fingerprint for row in rows))
 
 
 def read_manifest(path: Path) -> list[Row]:
@@ -70,9 +80,8 @@ def require_separate_splits(rows: list[Row]) -> None:
     """Refuse a patient or a picture that is in two splits."""
     seen: dict[object, dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        picture = hashlib.sha256(row.image.read_bytes()).digest()
         keys = {
-            "picture": picture,
+            "picture": fingerprint(row.image),
             "patient": (row.dataset.lower(), row.group.lower() or row.image),
         }
         for what, key in keys.items():

@@ -18,6 +18,7 @@ from tubemllm.data.manifest import Row, require_separate_splits
 from tubemllm.data.sources import Source
 from tubemllm.data.tasks import Sample, SampleWriter
 from tubemllm.errors import InputError
+from tubemllm.fingerprint import fingerprint
 from tubemllm.inference.api import TubeMLLM
 
 FORMAT_VERSION = 1
@@ -89,6 +90,9 @@ class TubeMData:
                 f"{folder} has TubeMData format {version}, and this release reads "
                 f"{FORMAT_VERSION}: upgrade tubemllm"
             )
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.folder / SAMPLES, *sorted((self.folder / SOURCES).glob("*.npz")))
 
     def sources(self, split: str) -> list[Source]:
         paths = sorted((self.folder / SOURCES).glob(f"{split}-*.npz"))
