@@ -5,6 +5,7 @@ from dicom_files import ENCODERS, dicom
 from pydicom import uid
 
 from tubemllm.data.drawn import SIZE, draw_angiogram
+from tubemllm.errors import InputError
 from tubemllm.imaging.picture import count_frames, open_picture
 from tubemllm.imaging.read import read_image
 
@@ -63,6 +64,21 @@ def test_a_garbled_frame_that_still_decodes_is_passed_over():
     ]
     best = open_picture(dicom(frames, uid.JPEGBaseline8Bit, streams)).best_frame()
     assert fullness[best - 1] > 0.8
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1], ids=str)
+def test_a_jpeg_frame_that_lost_data_fails_and_one_with_spare_bytes_does_not(syntax):
+    frame = draw_angiogram(np.random.default_rng(0))[0][:128, :128, 0]
+    whole = ENCODERS[syntax](frame)
+    data, end = whole[:-2], whole[-2:]
+    spare = [data + extra + end for extra in (b"\xff", b"\0" * 40, b"\xff\xfe\0\4hi")]
+    streams = [whole, *spare, whole + b"\0\0", whole[:1500] + whole[2012:], whole[:1500] + end]
+    picture = open_picture(dicom([frame] * len(streams), syntax, streams))
+    for number in (2, 3, 4, 5):
+        assert np.array_equal(picture.frame(number), picture.frame(1))
+    for number in (6, 7):
+        with pytest.raises(InputError, match=f"frame {number} is truncated or damaged"):
+            picture.frame(number)
 
 
 def test_a_blank_cine_gives_its_first_frame():

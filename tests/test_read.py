@@ -262,6 +262,17 @@ def test_half_a_file_is_refused(tmp_path, photo, extension, bits):
         read_image(path)
 
 
+@pytest.mark.parametrize("options", [{}, {"progressive": True}], ids=str)
+def test_a_jpeg_that_lost_data_is_refused_and_one_with_spare_bytes_is_not(tmp_path, photo, options):
+    whole = saved(tmp_path / "a.jpg", photo, quality=95, **options).read_bytes()
+    start, end = whole[:-1500], whole[-1500 + 512 :]
+    for damaged in (start + end, start + bytes(512) + end, start + whole[-2:]):
+        with pytest.raises(InputError, match="truncated or damaged"):
+            read_image(damaged)
+    for padded in (whole[:-2] + bytes(40) + whole[-2:], whole + bytes(40)):
+        assert np.array_equal(read_image(padded), read_image(whole))
+
+
 @pytest.mark.parametrize("extension", ["tif", "gif", "png", "webp"])
 def test_stacks_are_refused(tmp_path, photo, extension):
     more = [Image.fromarray(255 - photo), Image.fromarray(photo // 2)]

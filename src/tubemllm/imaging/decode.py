@@ -1,5 +1,6 @@
 """Image files to upright pixel arrays, at the bit depth that the file holds."""
 
+import re
 import warnings
 from io import BytesIO
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from tubemllm.errors import InputError
@@ -16,6 +18,7 @@ BAND = 256  # rows converted at a time, so that a large picture is not held seve
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_LOST_JPEG_DATA = re.compile("premature end of data|bad Huffman code|instead of RST")
 _TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
 
 
@@ -83,12 +86,25 @@ def require_within_limit(width: int, height: int) -> None:
         raise InputError(f"it is too large at {width}×{height} pixels; {_TOO_LARGE}")
 
 
+def require_whole_jpeg(stream: bytes) -> None:
+    """Where part of a JPEG is lost, libjpeg shifts the rest and warns. Pillow drops the warning."""
+    try:
+        simplejpeg.decode_jpeg(stream, "GRAY", min_height=1, min_width=1)
+    except ValueError as complaint:
+        # It also objects to harmless things, such as the spare bytes that some cameras write.
+        if _LOST_JPEG_DATA.search(str(complaint)):
+            raise
+
+
 def _decode_other(file: BinaryIO) -> np.ndarray:
     with Image.open(file, formats=_FORMATS) as image:
         require_within_limit(*image.size)
         # The further frames of a camera's JPEG (MPO) are previews.
         if image.format != "MPO":
             _require_one_frame(getattr(image, "n_frames", 1))
+        if image.format in ("JPEG", "MPO"):
+            file.seek(0)
+            require_whole_jpeg(file.read())
         if not _has_deep_colour(image):
             return decode_pillow(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation)

@@ -13,7 +13,11 @@ from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner
 from pydicom_jpeg_decoder import decode_jpeg
 
+from tubemllm.imaging.decode import require_whole_jpeg
+
 _LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+_END, _FILL = b"\xff\xd9", b"\xff"
+_NO_CODE = b"\xff\0" * 8  # one bits, escaped; no Huffman code has only those
 SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *_LOSSLESS)
 
 
@@ -35,6 +39,7 @@ def _decode_lossy(stream: bytes, runner: DecodeRunner) -> bytes:
     with Image.open(BytesIO(stream), formats=["JPEG"]) as image:
         if image.size != (runner.columns, runner.rows):
             raise ValueError("the frame is not of the stated size")
+        require_whole_jpeg(stream)
         if runner.photometric_interpretation == "RGB" and "adobe_transform" not in image.info:
             image.draft("YCbCr", image.size)  # Keeps Pillow from converting what is RGB already.
         if runner.samples_per_pixel == 3:
@@ -47,8 +52,10 @@ def _decode_lossless(stream: bytes, runner: DecodeRunner) -> bytes:
     size = re.escape(struct.pack(">HH", runner.rows, runner.columns))
     if not re.search(b"\xff\xc3..." + size, stream, re.DOTALL):
         raise ValueError("the frame is not of the stated size")
+    # Past the end of its data, the decoder would make up pixels. Now it meets an invalid code.
+    data, end, _ = stream.rpartition(_END)
     try:
-        return decode_jpeg(stream).pixel_data
+        return decode_jpeg(data.rstrip(_FILL) + _NO_CODE + end).pixel_data
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # It reports damage by a Rust panic, which is no Exception.
