@@ -29,15 +29,11 @@ STENOSIS = (
     "stenosis_branch",
 )
 BRANCHES = ("branches", "possible_occlusions", "possible_main_occlusions")
-_PARTS = [zone + kind for zone, kind in product(("", *ZONES), ("", "artery_", "vein_"))][1:]
+_KIND_PREFIXES = [f"{kind}_" for kind in KINDS]
+BY_KIND = tuple(map("".join, product(_KIND_PREFIXES, TREE)))
+IN_ZONES = tuple(map("".join, product(ZONES, (*TREE, *BY_KIND))))
 PIXEL_COLUMNS = {
-    "fundus": (
-        *TREE,
-        *WHOLE_GRAPH,
-        *EQUIVALENTS,
-        *DISC,
-        *(part + name for part, name in product(_PARTS, TREE)),
-    ),
+    "fundus": (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES),
     "xray": (*TREE, *WHOLE_GRAPH, *STENOSIS, *BRANCHES),
 }
 PIXEL_SEGMENT_COLUMNS = (

@@ -1,13 +1,13 @@
 """The biomarkers of a fundus photograph."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from tubemllm.biomarkers import inputs
-from tubemllm.biomarkers.columns import DISC, EQUIVALENTS, KINDS, TREE, ZONES
+from tubemllm.biomarkers.columns import DISC, EQUIVALENTS, IN_ZONES, KINDS, TREE, ZONES
 from tubemllm.biomarkers.disc import Disc, find_disc
 from tubemllm.biomarkers.equivalents import measure_equivalents
 from tubemllm.biomarkers.graph import VesselGraph, build_graph
@@ -73,7 +73,7 @@ def measure_fundus(
             inside = (distances >= inner) & (distances <= outer) & (density > 0)
             readings |= _measure_region(zone, graph, junctions, kinds, extent, density, inside)
     else:
-        readings |= all_missing([*DISC, *_zone_columns()], NO_DISC)
+        readings |= all_missing([*DISC, *IN_ZONES], NO_DISC)
     if circle and (kinds != "").any():
         readings |= measure_equivalents(graph, junctions, kinds, circle)
     else:
@@ -89,12 +89,6 @@ def _diameter(field: np.ndarray) -> float:
     if not outlines:
         return stride
     return stride * (max(cv2.minAreaRect(np.concatenate(outlines))[1]) + 1)
-
-
-def _zone_columns() -> Iterator[str]:
-    for zone in ZONES:
-        for part in ("", *(f"{kind}_" for kind in KINDS)):
-            yield from (zone + part + name for name in TREE)
 
 
 def _measure_region(

@@ -27,8 +27,9 @@ class Picture:
     _decode: Callable[[int], np.ndarray] = field(repr=False)
     _description: str = field(repr=False)
 
-    def frame(self, number: int) -> np.ndarray:
-        """Return the frame as uint8 H×W×3 RGB. A damaged one leaves the others readable."""
+    def frame(self, number: int | None = None) -> np.ndarray:
+        """That frame, or the best, as uint8 H×W×3 RGB. A damaged one leaves the others readable."""
+        number = self.best_frame() if number is None else number
         with naming_failures(self._description):
             if not (isinstance(number, Integral) and 1 <= number <= self.frame_count):
                 last = self.frame_count

@@ -19,8 +19,7 @@ def read_image(source: Source) -> np.ndarray:
     current frame. Nothing is copied without need, so the result can be read-only or share
     memory with `source`: copy it before drawing on it.
     """
-    picture = open_picture(source)
-    return picture.frame(picture.best_frame())
+    return open_picture(source).frame()
 
 
 def read_mask(source: Source) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from tubemllm.config import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import open_picture
-from tubemllm.imaging.read import Source, read_image, read_mask, require_same_size
+from tubemllm.imaging.read import Source, read_mask, require_same_size
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.inference.base_view import BaseView
 from tubemllm.inference.dialogue import Dialogue, Reply
@@ -149,7 +149,7 @@ class TubeMLLM:
         if not isinstance(spacing, Spacing | None):
             spacing = parse_spacing(str(spacing))
         picture = open_picture(image)
-        pixels = picture.frame(picture.best_frame() if frame is None else frame)
+        pixels = picture.frame(frame)
         view, given = self.look(pixels, *([] if mask is None else [mask]), modality=modality)
         spacing = spacing or picture.spacing
         return measure(view, pixels, next(iter(given), None), spacing, between, is_edit)
@@ -166,7 +166,7 @@ class TubeMLLM:
             raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
         if len(masks) > 2:
             raise InputError(f"at most two masks can be given, not {len(masks)}")
-        pixels = read_image(image) if frame is None else open_picture(image).frame(frame)
+        pixels = open_picture(image).frame(frame)
         given = [read_mask(mask) for mask in masks]
         if min(pixels.shape[:2]) < SHORTEST_SIDE:
             raise InputError(

@@ -53,7 +53,7 @@ class Store:
 
     def _opened(self, content: bytes) -> Upload:
         picture, limits = open_picture(content), self._limits
-        pixels = picture.frame(picture.best_frame())
+        pixels = picture.frame()
         height, width = pixels.shape[:2]
         if height * width > limits.pixels:
             raise HTTPException(
