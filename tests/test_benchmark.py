@@ -1,8 +1,12 @@
 import json
 import shutil
+import signal
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,10 +16,12 @@ from tubemllm import topology
 from tubemllm.benchmark import degradations
 from tubemllm.benchmark.records import BenchmarkFolder
 from tubemllm.benchmark.rows import trained_rows
+from tubemllm.benchmark.run import make_bench, plan
 from tubemllm.benchmark.scores import interval, pooled
 from tubemllm.benchmark.tables import make_tables, markdown
 from tubemllm.cli import main
 from tubemllm.data import damage
+from tubemllm.data.manifest import read_manifest
 from tubemllm.topology.faults import find_breaks, find_false_bridges
 
 
@@ -58,18 +64,93 @@ def test_someones_masks_become_a_row_that_is_scored_again_only_if_they_change(la
     assert rows["fragments deleted"]["Correct paths"]["mean"] <= expected + 1
     assert rows["reconnected"]["Correct paths"]["mean"] > expected + 10
     assert "| A\\|B | raw |" in (tmp_path / "out/tables.md").read_text()
-    assert Image.open(tmp_path / "out/figures/eyes.png").width > 500
+    assert Image.open(tmp_path / "out/figures/faults-eyes.png").width > 500
     assert run()[1] == written
 
     shutil.copytree(labelled / "labels", labelled / "theirs", dirs_exist_ok=True)
     assert run()[0]["raw"]["Dice"]["mean"] == 100
 
 
-def test_masks_of_no_test_image_are_refused(labelled, tmp_path, capsys):
-    (tmp_path / "empty").mkdir()
-    command = ["benchmark", str(labelled / "manifest.csv"), "-o", str(tmp_path / "out")]
-    assert main([*command, "--predictions", f"X={tmp_path / 'empty'}"]) == 2
-    assert "no mask that is named like a test image" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("X=empty", "no mask that is named like a test image"),
+        ("X=small", "must be the same size"),
+        ("nnU-Net=theirs", "the tables use the name 'nnU-Net'"),
+    ],
+)
+def test_faulty_predictions_are_refused_before_any_training(
+    labelled, monkeypatch, capsys, given, message
+):
+    monkeypatch.chdir(labelled)
+    for name in ("empty", "small"):
+        Path(name).mkdir()
+    Image.open("theirs/eye3.png").resize((99, 99)).save("small/eye3.png")
+    assert main(["benchmark", "manifest.csv", "-o", "out", "--predictions", given]) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("out/data").exists()
+
+
+def test_patients_images_of_one_name_keep_their_own_masks(labelled, monkeypatch):
+    monkeypatch.chdir(labelled)
+    lines = ["dataset,modality,split,image,vessels"]
+    for patient in (3, 4):
+        for kind in ("photos", "labels"):
+            Path(f"study/{kind}/p{patient}").mkdir(parents=True)
+            shutil.copy(f"{kind}/eye{patient}.png", f"study/{kind}/p{patient}/left.png")
+        files = ",".join(f"study/{kind}/p{patient}/left.png" for kind in ("photos", "labels"))
+        lines.append(f"../<b>fundus,fundus,test,{files}")
+    Path("study.csv").write_text("\n".join(lines))
+    command = ["benchmark", "study.csv", "-o", "out", "--predictions", "X=study/labels", "--rows"]
+    assert main(command) == 0
+    assert tables(Path("out"))["Fundus, pooled"][0]["Dice"] == {
+        "mean": 100,
+        "low": 100,
+        "high": 100,
+    }
+    assert len(list(Path("out/masks/given_x").iterdir())) == 2
+    assert len(list(Path("out/figures").iterdir())) == 2
+    assert "## Fundus: ../\\<b\\>fundus" in Path("out/tables.md").read_text()
+
+
+def test_earlier_predictions_stay_only_beside_the_same_test_images(labelled, monkeypatch):
+    monkeypatch.chdir(labelled)
+    command = ["benchmark", "manifest.csv", "-o", "out", "--rows"]
+    assert main([*command, "--predictions", "X=theirs"]) == main(command) == 0
+    assert tables(Path("out"))["Fundus, pooled"][0]["Method"] == "X"
+    shutil.copy("theirs/eye3.png", "labels/eye3.png")
+    assert main(command) == 0
+    assert "Fundus, pooled" not in tables(Path("out"))
+
+
+def test_a_row_is_trained_again_only_if_what_it_learns_from_changes(labelled):
+    def state(device="cpu"):
+        bench = make_bench(read_manifest(labelled / "manifest.csv"), labelled, "budget", device)
+        job = plan(bench, None, {})["nnunet"]
+        return np.array([job.data.name, job.run_folder.name, job.fingerprint()])
+
+    first = state()
+    assert list(state("cuda") != first) == [False, True, True]
+    shutil.copy(labelled / "theirs/eye3.png", labelled / "labels")  # a test image
+    assert list((second := state()) != first) == [False, False, True]
+    shutil.copy(labelled / "theirs/eye0.png", labelled / "labels")  # a training image
+    assert list(state() != second) == [True, True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_stopping_the_command_stops_its_training(labelled, stop):
+    command = ["benchmark", "manifest.csv", "-o", "out", "--rows", "nnunet_xray"]
+    process = psutil.Popen([sys.executable, "-m", "tubemllm", *command], cwd=labelled)
+    while not any(labelled.glob("out/runs/*/run.json")):
+        assert process.poll() is None
+        time.sleep(0.2)
+    started = [process, *process.children()]
+    process.send_signal(stop)
+    _, alive = psutil.wait_procs(started, timeout=30)
+    for each in alive:
+        each.kill()
+    assert not alive
 
 
 @pytest.mark.slow

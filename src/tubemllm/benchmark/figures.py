@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from tubemllm import topology
 from tubemllm.benchmark.jobs import Bench
 from tubemllm.benchmark.methods import WAYS
-from tubemllm.benchmark.records import Record
+from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.tables import compared, estimate
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.imaging.sample import sample_photograph
@@ -25,6 +25,7 @@ WAY_STYLES = (("o", "#999999"), ("^", "#E69F00"), ("s", "#0072B2"))
 CHARTED = {"dice": "Dice", "betti0_matching": "β0 matching error", "correct_paths": "Correct paths"}
 CLOSE_UP = 0.45  # of the image's short side
 PANELS_ACROSS = 4
+LABEL = "Label"
 
 
 def write_figures(records: dict[str, Record], bench: Bench) -> None:
@@ -39,8 +40,8 @@ def write_figures(records: dict[str, Record], bench: Bench) -> None:
         paths = {records[name].title: bench.folder.mask(name, row) for name in names}
         masks = {title: read_mask(path) for title, path in paths.items() if path.is_file()}
         if row and masks:
-            masks = {"Label": read_mask(row.labels["vessels"])} | masks
-            _faults(row.image, masks, "Label").savefig(folder / f"{row.dataset}.png", dpi=100)
+            figure = _faults(row.image, {LABEL: read_mask(row.labels["vessels"])} | masks, LABEL)
+            figure.savefig(folder / f"faults-{file_name(row.dataset)}.png", dpi=100)
         elif "model" in records and records["model"].title in masks:  # the sample has no label
             figure = _faults(sample_photograph(), masks, records["model"].title)
             figure.savefig(folder / "sample.png", dpi=80)

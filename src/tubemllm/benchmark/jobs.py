@@ -1,7 +1,5 @@
 """The work behind each row of the benchmark: its fingerprint, and on demand its scores."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import partial
@@ -10,14 +8,13 @@ from pathlib import Path
 from tubemllm.benchmark import methods, questions
 from tubemllm.benchmark.degradations import DEGRADATIONS
 from tubemllm.benchmark.methods import Method
-from tubemllm.benchmark.records import BenchmarkFolder, Record, fingerprint, fingerprint_of_images
+from tubemllm.benchmark.records import BenchmarkFolder, Record
 from tubemllm.benchmark.rows import IN_TABLE_2, TrainedRow
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.benchmark.wordings import wordings
-from tubemllm.data.manifest import Row
-from tubemllm.errors import InputError
-from tubemllm.imaging.files import pair_files
-from tubemllm.imaging.read import read_image, read_mask, require_same_size
+from tubemllm.data.manifest import Row, fingerprint_of_images
+from tubemllm.fingerprint import fingerprint
+from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.write import write_mask
 from tubemllm.inference.api import TubeMLLM
@@ -41,6 +38,9 @@ class Bench:
 
     def taught(self, modality: str) -> list[Row]:
         return [row for row in self.rows if row.split != "test" and row.modality == modality]
+
+    def test_fingerprint(self) -> str:
+        return fingerprint_of_images(self.tested("fundus", "xray"))
 
 
 @dataclass(frozen=True)
@@ -98,27 +98,32 @@ class TrainingJob(Job):
 
     @property
     def data(self) -> Path:
-        suffix = "" if self.row.long_prompts else "-short-prompts"
-        return self.bench.folder.data / f"{self.row.modality}{suffix}"
+        """Rows with the same images and prompts share a folder."""
+        images = fingerprint_of_images(self.bench.taught(self.row.modality))
+        name = f"{self.row.modality}-{fingerprint(images, self.row.long_prompts)}"
+        return self.bench.folder.data / name
+
+    @property
+    def run_folder(self) -> Path:
+        """Named after all that the weights depend on, so that a change starts a new run."""
+        row, usual = self.row, Settings(steps=1)
+        # A setting that a later release adds must not make finished rows stale.
+        given = {each.name: getattr(row.settings, each.name) for each in fields(Settings)}
+        changed = sorted((k, v) for k, v in given.items() if v != getattr(usual, k))
+        recipe = fingerprint(changed, row.network, row.sizes, self.data.name, self.bench.device)
+        return self.bench.folder.runs / f"{self.name}-{recipe}"
 
     def tested(self) -> list[Row]:
         return self.bench.tested(self.row.modality, *["xray"] * (self.name in IN_TABLE_2))
 
     def fingerprint(self) -> str:
-        row, usual = self.row, Settings(steps=1)
-        # A setting that a later release adds must not make finished rows stale.
-        given = {each.name: getattr(row.settings, each.name) for each in fields(Settings)}
-        changed = sorted((k, v) for k, v in given.items() if v != getattr(usual, k))
-        images = fingerprint_of_images(self.bench.taught(row.modality) + self.tested())
-        return fingerprint(changed, row.network, row.sizes, row.long_prompts, images)
+        return fingerprint(self.run_folder.name, fingerprint_of_images(self.tested()))
 
     def run(self) -> tuple[list[Score], dict]:
         from tubemllm.benchmark.trained import train_row  # needs PyTorch
 
         bench = self.bench
-        method, model, about = train_row(
-            self.row, self.data, bench.folder.runs / self.name, bench.device
-        )
+        method, model, about = train_row(self.row, self.data, self.run_folder, bench.device)
         scores = self._score_masks(method, self.tested(), self.name in IN_TABLE_2)
         if model and self.row.settings.conversations:
             scores += wordings(model, "test", WORDINGS_SHARE[bench.size])
@@ -140,8 +145,7 @@ class ModelJob(Job):
         return TubeMLLM.load(self.model, threads=threads, device=self.bench.device)
 
     def fingerprint(self) -> str:
-        images = fingerprint_of_images(self.bench.tested("fundus", "xray"))
-        return fingerprint(model_hash(self.model), images)
+        return fingerprint(model_hash(self.model), self.bench.test_fingerprint())
 
     def run(self) -> tuple[list[Score], dict]:
         method = partial(methods.of_model, self.load())
@@ -149,6 +153,12 @@ class ModelJob(Job):
 
 
 class UnderstandingJob(ModelJob):
+    def fingerprint(self) -> str:
+        """The training labels give the medians, and other methods' masks are judged."""
+        judged = (mask for row in self.bench.tested("fundus") for mask in row.predictions.values())
+        taught = fingerprint_of_images(self.bench.taught("fundus"))
+        return fingerprint(super().fingerprint(), taught, *judged)
+
     def run(self) -> tuple[list[Score], dict]:
         model, medians = self.load(), questions.median_counts(self.bench.rows)
         tasks = [partial(questions.judgement, model)]
@@ -181,58 +191,3 @@ class RefinementJob(ModelJob):
             yield from self._ways(case, "fundus", masks)
 
         return list(run_tasks([refine], self.bench.tested("fundus"), self.name)), {}
-
-
-@dataclass(frozen=True)
-class PredictionsJob(Job):
-    """Someone's finished masks."""
-
-    masks: dict[Path, Path]  # by image
-
-    @classmethod
-    def from_folders(cls, bench: Bench, title: str, folders: list[Path]) -> "PredictionsJob":
-        masks: dict[Path, Path] = {}
-        for folder in folders:
-            for mask, image in _images_of(folder, bench.tested("fundus", "xray")).items():
-                if masks.setdefault(image, mask) != mask:
-                    raise InputError(f"{title} has two masks of {image}")
-        return cls(bench, "given_" + re.sub(r"\W+", "_", title.lower()), title, masks)
-
-    def covered(self) -> list[Row]:
-        return [row for row in self.bench.tested("fundus", "xray") if row.image in self.masks]
-
-    def fingerprint(self) -> str:
-        rows = self.covered()
-        return fingerprint(fingerprint_of_images(rows), *(self.masks[row.image] for row in rows))
-
-    def run(self) -> tuple[list[Score], dict]:
-        def given(case: Case) -> Iterator[Result]:
-            path, modality = self.masks[case.row.image], case.row.modality
-            mask = read_mask(path)
-            require_same_size(mask, case.image.shape, str(path), str(case.row.image))
-            yield from self._ways(case, modality, methods.of_given(mask, case.image, modality))
-
-        return list(run_tasks([given], self.covered(), self.name)), {}
-
-
-def _images_of(folder: Path, rows: list[Row]) -> dict[Path, Path]:
-    """Each mask's image, by name. Datasets share names such as 12, and then the size decides."""
-    places, claims = defaultdict(set), defaultdict(list)
-    for row in rows:
-        places[row.dataset, row.image.parent].add(row.image)
-    for (dataset, parent), images in places.items():
-        own = folder / dataset if (folder / dataset).is_dir() else folder
-        for found, mask in pair_files(parent, own):
-            if mask and found.path in images:
-                claims[mask].append(found.path)
-    if not claims:
-        raise InputError(f"{folder} has no mask that is named like a test image")
-    for mask, named in claims.items():
-        if len(named) > 1:
-            claims[mask] = [i for i in named if read_image(i).shape[:2] == read_mask(mask).shape]
-        if len(claims[mask]) != 1:
-            raise InputError(
-                f"{mask} could be of {' or '.join(map(str, named))}: "
-                "put each dataset's masks in a subfolder with its name"
-            )
-    return {mask: image for mask, (image,) in claims.items()}

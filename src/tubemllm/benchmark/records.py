@@ -1,7 +1,7 @@
 """A benchmark's folder: one file of per-image scores for each finished row."""
 
-import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 class Record:
     title: str
     fingerprint: str  # of everything that the scores depend on
-    about: dict  # for a trained row, its weights, steps and processor time
+    about: dict  # a trained row's weights, steps and processor time, or given masks' test images
     scores: list[Score]
 
 
@@ -28,7 +28,8 @@ class BenchmarkFolder:
 
     def mask(self, name: str, row: Row | None) -> Path:
         """Where a row keeps its mask of an image, or with None of the sample photograph."""
-        image = f"{row.dataset}-{row.image.stem}" if row else "sample"
+        # Patients' folders often hold images of one name.
+        image = f"{file_name(row.dataset)}-{row.image.stem}-{row.fingerprint}" if row else "sample"
         return self.path / "masks" / name / f"{image}.png"
 
     def records(self) -> dict[str, Record]:
@@ -46,18 +47,9 @@ class BenchmarkFolder:
             partial.write_text(text, "utf-8")
 
 
-def fingerprint(*parts: object) -> str:
-    """Files count by their content, and never by where they lie."""
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
-    return digest.hexdigest()[:16]
-
-
-def fingerprint_of_images(rows: list[Row]) -> str:
-    return fingerprint(
-        *(part for r in rows for part in (r.dataset, r.split, r.image, *r.labels.values()))
-    )
+def file_name(text: str) -> str:
+    """For the name of a dataset or of someone's method, which may hold any character."""
+    return re.sub(r"\W+", "_", text.lower())
 
 
 def _read(path: Path) -> Record:

@@ -8,10 +8,6 @@ CORE_MINUTES = 30.0
 FIELD_WIDTH = {"fundus": 768, "xray": 416}
 SAMPLES = 100_000  # of TubeMData
 IN_TABLE_2 = ("nnunet", "nano")  # these are also scored on X-ray, and on degraded photographs
-ABLATIONS = (
-    *("nano_seed", "no_topology_tasks", "no_adaptive_weights", "short_prompts"),
-    *("no_image_attention", "paper_objective"),
-)
 PAPER_TIMES = [1 - step / 10 for step in range(10)]
 
 
@@ -29,6 +25,11 @@ def trained_rows(size: str = "budget") -> dict[str, TrainedRow]:
     """`size` is "budget", "published" or "quick"."""
     rows = _baselines(size == "published") | _nano_rows()
     return {name: _quick(row) for name, row in rows.items()} if size == "quick" else rows
+
+
+def ablations() -> list[str]:
+    """The rows that each differ from `nano` in one thing."""
+    return [name for name in _nano_rows() if name != "nano"]
 
 
 def _baselines(published: bool) -> dict[str, TrainedRow]:

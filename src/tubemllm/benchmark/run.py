@@ -5,21 +5,23 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from tubemllm.benchmark.figures import write_figures
+from tubemllm.benchmark.figures import LABEL, write_figures
 from tubemllm.benchmark.jobs import (
     Bench,
     Job,
     ModelJob,
-    PredictionsJob,
     RefinementJob,
     TrainingJob,
     UnderstandingJob,
 )
+from tubemllm.benchmark.predictions import PredictionsJob, is_of_these_images
 from tubemllm.benchmark.records import BenchmarkFolder
 from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.tables import write_tables
+from tubemllm.cohort.workers import prepare_worker
 from tubemllm.data.manifest import Row, require_separate_splits
 from tubemllm.errors import InputError
 
@@ -56,6 +58,9 @@ def plan(bench: Bench, model: str | None, predictions: dict[str, list[Path]]) ->
             jobs.append(job := TrainingJob(bench, name, row.title, row))
             if name == "nnunet":
                 jobs.append(RefinementJob(bench, "refined", "nnU-Net, refined", model, job))
+    ours = {LABEL, *(job.title for job in jobs if not isinstance(job, PredictionsJob))}
+    if taken := ours & set(predictions):
+        raise InputError(f"the tables use the name {taken.pop()!r}: give --predictions another")
     named = {job.name: job for job in jobs}
     if len(named) < len(jobs):
         raise InputError("two names of --predictions differ only in case or punctuation")
@@ -74,6 +79,9 @@ def run(bench: Bench, jobs: dict[str, Job], chosen: Sequence[str] | None, worker
         if chosen is None or name in chosen or isinstance(job, PredictionsJob)
         if done.get(name) != current[name]
     }
+    # First, so that a fault in these masks does not show only after hours of training.
+    given = [waiting.pop(name) for name in [*waiting] if isinstance(jobs[name], PredictionsJob)]
+    _finish_all(given, workers)
     last = []
     if isinstance(refined := waiting.pop("refined", None), RefinementJob):
         last.append(refined)
@@ -86,25 +94,31 @@ def run(bench: Bench, jobs: dict[str, Job], chosen: Sequence[str] | None, worker
             build_data(job.row, bench.taught(job.row.modality), job.data, bench.size == "quick")
     for stage in (list(waiting.values()), last):
         _finish_all(stage, workers)
+    _report(bench, current)
 
-    records = bench.folder.records()
-    for name in [
-        n
-        for n, record in records.items()
-        if current.get(n, record.fingerprint) != record.fingerprint
-    ]:
-        print(f"{name}: left out, as it was scored with other data or weights", file=sys.stderr)
-        del records[name]
+
+def _report(bench: Bench, fingerprints: dict[str, str]) -> None:
+    records = {}
+    for name, record in bench.folder.records().items():
+        if fingerprints.get(name) == record.fingerprint or is_of_these_images(record, bench):
+            records[name] = record
+        else:
+            print(f"{name}: left out, as it was scored with other data or weights", file=sys.stderr)
     write_tables(records, bench.folder.path)
     write_figures(records, bench)
 
 
 def _finish_all(jobs: Sequence[Job], workers: int) -> None:
     """A process for each row, whose processor time is then that row's alone."""
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        futures = [pool.submit(job.finish) for job in jobs]
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), prepare_worker) as pool:
         try:
-            for future in as_completed(futures):
+            for future in as_completed([pool.submit(job.finish) for job in jobs]):
                 print(f"{future.result()}: done", file=sys.stderr)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        except BrokenProcessPool:
+            raise InputError("a row's process died: if memory ran out, lower --jobs") from None
+        except BaseException:
+            # The pool would first train its queued rows to their end.
+            for process in set(multiprocessing.active_children()) - others:
+                process.terminate()
+            raise

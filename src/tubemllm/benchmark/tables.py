@@ -1,6 +1,7 @@
 """The benchmark's tables, from per-image scores alone."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from tubemllm.benchmark import paper
 from tubemllm.benchmark.degradations import DEGRADATIONS
 from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import FORMAT_VERSION, Record
-from tubemllm.benchmark.rows import ABLATIONS, trained_rows
+from tubemllm.benchmark.rows import ablations, trained_rows
 from tubemllm.benchmark.scores import by_dataset, interval, pooled
 from tubemllm.topology import COUNTERS, METRICS
 
@@ -41,7 +42,7 @@ def write_tables(records: dict[str, Record], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     text = json.dumps({"format_version": FORMAT_VERSION, "tables": stored}, indent=1)
     (folder / "tables.json").write_text(text + "\n", "utf-8")
-    parts = [f"## {title}\n\n{markdown(table)}" for title, table in tables.items()]
+    parts = [f"## {_escaped(title)}\n\n{markdown(table)}" for title, table in tables.items()]
     (folder / "tables.md").write_text("\n".join(parts), "utf-8")
 
 
@@ -74,7 +75,7 @@ def markdown(table: Table) -> str:
 
 def compared(records: dict[str, Record]) -> list[str]:
     """The rows of the first table, in its order."""
-    trained = [name for name in trained_rows() if name not in ABLATIONS]
+    trained = [name for name in trained_rows() if name not in ablations()]
     given = [name for name in records if name.startswith("given_")]
     return [name for name in (*given, *trained, "model") if name in records]
 
@@ -157,7 +158,7 @@ def _answers(task: str, metric: str, cells: Iterable[Cell | None]) -> dict[str, 
 
 
 def _ablations(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
-    for record in _finished(records, ["nano", *ABLATIONS]):
+    for record in _finished(records, ["nano", *ablations()]):
         understood = estimate(record, "wordings understood", "accuracy")
         for way in ENDS:
             row = {"Model": record.title, "Mask": way, **_six(record, f"fundus, {way}")}
@@ -179,5 +180,5 @@ def _finished(records: dict[str, Record], names: Iterable[str]) -> list[Record]:
 
 
 def _escaped(cell: Cell) -> str:
-    """A row's name is the user's text."""
-    return "".join(f"\\{letter}" if letter in "\\|<>[]*`" else letter for letter in str(cell))
+    """The name of a row or a dataset is the user's text."""
+    return re.sub(r"[\\|<>\[\]*_`~&$]", r"\\\g<0>", " ".join(str(cell).split()))

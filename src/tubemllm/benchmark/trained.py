@@ -28,7 +28,6 @@ BASELINES = {"nnunet": NnUNet, "fr_unet": FrUNet, "afn": Afn}
 
 
 def build_data(row: TrainedRow, images: list[Row], folder: Path, quick: bool) -> None:
-    """Rows with the same images and prompts share a folder."""
     if (folder / SUMMARY).exists():
         return
     recipe = Recipe(samples=SAMPLES if row.modality == "fundus" else 0, drawn_trees=0)

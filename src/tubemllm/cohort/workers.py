@@ -38,7 +38,7 @@ def in_processes(request: Request, items: Sequence[Item], count: int) -> Finishe
     running: dict[Future[Outcome], tuple[ProcessPoolExecutor, Item, int]] = {}
 
     def start(item: Item, pool: ProcessPoolExecutor | None = None, tries: int = 1) -> None:
-        pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_worker)
+        pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_worker)
         pools.add(pool)
         try:
             running[pool.submit(_process, request, item)] = pool, item, tries
@@ -102,7 +102,8 @@ def _process(request: Request, item: Item, threads: int = 1) -> Outcome:
     return process(request, item, threads)
 
 
-def _prepare_worker() -> None:
+def prepare_worker() -> None:
+    """It keeps to one core, leaves Ctrl-C to its parent, and ends when that does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
     threading.Thread(target=_leave_with_parent, daemon=True).start()
