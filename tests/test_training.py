@@ -122,6 +122,11 @@ def test_a_run_ends_when_its_time_is_spent_and_stays_ended(tubemdata, tmp_path, 
     assert again.log == timed.log
 
 
+def test_a_run_whose_time_is_spent_before_its_first_step_leaves_a_model(tubemdata, tmp_path):
+    trainer(replace(TINY, steps=0, conversations=0, minutes=1e-9), tubemdata, tmp_path).run()
+    assert Network.load(tmp_path / "model").config.times
+
+
 def test_a_finished_run_is_exported_again_only_if_a_graph_is_missing(
     tubemdata, tmp_path, monkeypatch
 ):

@@ -67,7 +67,8 @@ class Trainer:
         cv2.setNumThreads(1)
         settings, learner = self.settings, self.learner
         step, recent = self.log[-1]["step"] if self.log else 0, defaultdict(list)
-        progress = self._progress(step)
+        # Without one step, a run whose time went on `begin` would leave no model.
+        progress = self._progress(step) if step else 0.0
         bar = tqdm(total=1, initial=progress, bar_format=BAR, disable=bool(rank) or None)
         while progress < 1 and step != stop_at:
             # The batches depend on the seed, the step and the rank alone, so a run can resume.
