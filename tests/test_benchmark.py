@@ -14,10 +14,10 @@ from PIL import Image
 
 from tubemllm import topology
 from tubemllm.benchmark import degradations
-from tubemllm.benchmark.records import BenchmarkFolder
+from tubemllm.benchmark.records import BenchmarkFolder, Record
 from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.run import make_bench, plan
-from tubemllm.benchmark.scores import interval, pooled
+from tubemllm.benchmark.scores import Score, interval, pooled
 from tubemllm.benchmark.tables import make_tables, markdown
 from tubemllm.cli import main
 from tubemllm.data import damage
@@ -167,6 +167,16 @@ def test_a_quick_run_fills_every_table(labelled, tmp_path):
     # Each ablation must really change the training.
     weights = [path.read_bytes() for path in tmp_path.glob("quick/runs/*/model/model.safetensors")]
     assert len(set(weights)) == 7
+
+
+@pytest.mark.parametrize(
+    ("modality", "table"),
+    [("fundus", "Fundus, pooled"), ("xray", "Refinement, X-ray and poor input")],
+)
+def test_a_row_that_lacks_images_says_so(modality, table):
+    scores = [Score(f"{modality}, raw", "set", name, {"dice": 50}) for name in "abc"]
+    records = {"given_a": Record("A", "", {}, scores), "given_b": Record("B", "", {}, scores[1:])}
+    assert [row["Method"] for row in make_tables(records)[table]] == ["A", "B (2 images only)"]
 
 
 def test_datasets_count_alike_whatever_their_size():

@@ -1,5 +1,6 @@
 """The benchmark's pictures: each method's faults in an image, and the first table as a chart."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,7 @@ from tubemllm import topology
 from tubemllm.benchmark.jobs import Bench
 from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import Record, file_name
-from tubemllm.benchmark.tables import compared, estimate
+from tubemllm.benchmark.tables import compared, estimate, marked_titles
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.topology.faults import find_breaks, find_false_bridges
@@ -31,8 +32,11 @@ LABEL = "Label"
 def write_figures(records: dict[str, Record], bench: Bench) -> None:
     folder, names = bench.folder.path / "figures", compared(records)
     folder.mkdir(exist_ok=True)
+    titles = marked_titles(records, "fundus")
     if charted := [
-        records[name] for name in names if estimate(records[name], "fundus, raw", "dice")
+        replace(records[name], title=titles[name])
+        for name in names
+        if estimate(records[name], "fundus, raw", "dice")
     ]:
         _chart(charted).savefig(folder / "fundus.png", dpi=110)
     firsts = {row.dataset: row for row in reversed(bench.tested("fundus", "xray"))}

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +81,18 @@ def compared(records: dict[str, Record]) -> list[str]:
     return [name for name in (*given, *trained, "model") if name in records]
 
 
+def marked_titles(records: dict[str, Record], condition: str, dataset: str = "") -> dict[str, str]:
+    """A mean over fewer images cannot be set beside the others unmarked."""
+    counts = {
+        name: sum(s.task == f"{condition}, raw" and dataset in ("", s.dataset) for s in r.scores)
+        for name, r in records.items()
+    }
+    return {
+        name: records[name].title + f" ({count} images only)" * (count < max(counts.values()))
+        for name, count in counts.items()
+    }
+
+
 def estimate(record: Record, task: str, metric: str, dataset: str = "") -> Estimate | None:
     found = by_dataset(record.scores, task, metric)
     return _of([values for name, values in found.items() if dataset in ("", name)])
@@ -95,16 +108,11 @@ def _six(record: Record, task: str, dataset: str = "") -> dict[str, Cell]:
 
 
 def _fundus(records: dict[str, Record], dataset: str = "") -> Iterator[dict[str, Cell]]:
-    counts = {
-        name: sum(s.task == "fundus, raw" and dataset in ("", s.dataset) for s in record.scores)
-        for name, record in records.items()
-    }
+    titles = marked_titles(records, "fundus", dataset)
     for name in compared(records):
-        # A mean over fewer images cannot be set beside the others unmarked.
-        note = f" ({counts[name]} images only)" if counts[name] < max(counts.values()) else ""
         for way in WAYS:
             if cells := _six(records[name], f"fundus, {way}", dataset):
-                yield {"Method": records[name].title + note, "Mask": way, **cells}
+                yield {"Method": titles[name], "Mask": way, **cells}
 
 
 def _conditions(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
@@ -117,10 +125,10 @@ def _conditions(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
         *((name.capitalize(), name, ("nnunet", "nano", "model")) for name in DEGRADATIONS),
     ]
     for title, condition, names in groups:
-        for record in _finished(records, names):
-            for way in ENDS:
-                if cells := _six(record, f"{condition}, {way}"):
-                    yield {"Task": title, "Method": record.title, "Mask": way, **cells}
+        titles = marked_titles(records, condition)
+        for name, way in product(names, ENDS):
+            if name in records and (cells := _six(records[name], f"{condition}, {way}")):
+                yield {"Task": title, "Method": titles[name], "Mask": way, **cells}
 
 
 def _understanding(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
