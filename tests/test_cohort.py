@@ -127,6 +127,22 @@ def test_a_killed_worker_costs_nothing(tmp_path, many):
     assert [(row["input"], row["status"]) for row in rows()] == [(name, "ok") for name in many]
 
 
+def test_a_worker_that_dies_while_it_sends_its_result_costs_nothing(tmp_path, photos):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "from multiprocessing.connection import Connection\n"
+        "def send(self, data, whole=Connection._send):\n"
+        "    if len(data) > 2000 and not os.path.exists('died'):\n"
+        "        open('died', 'w'), whole(self, data[:1000]), os._exit(9)\n"
+        "    whole(self, data)\n"
+        "if '--multiprocessing-fork' in sys.orig_argv:\n"
+        "    Connection._send = send\n"
+    )
+    subprocess.run(COMMAND, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True, timeout=120)
+    assert (tmp_path / "died").exists()
+    assert [row["status"] for row in rows()] == ["ok", "ok"]
+
+
 def test_an_image_that_kills_every_worker_costs_only_itself(tmp_path, photos):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"

@@ -42,6 +42,8 @@ def in_processes(request: Request, items: Sequence[Item], count: int) -> Finishe
         pools.add(pool)
         try:
             running[pool.submit(_process, request, item)] = pool, item, tries
+            # While we hold this end too, a worker that dies in mid-reply is waited for without end.
+            pool._result_queue._writer.close()  # type: ignore[attr-defined]
         except BrokenProcessPool:  # it died between two items
             start(item)
 
