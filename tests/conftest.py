@@ -6,9 +6,9 @@ from hypothesis import settings
 from PIL import Image
 
 from tubemllm import TubeMLLM
-from tubemllm.data.drawn import draw_angiogram
-from tubemllm.data.manifest import read_manifest
-from tubemllm.data.tubemdata import Recipe, TubeMData, build
+from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.datasets.manifest import read_manifest
+from tubemllm.datasets.tubemdata import Recipe, TubeMData, build
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.sample import sample_photograph

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tubemllm import topology
-from tubemllm.data import damage
+from tubemllm.datasets import damage
 
 
 @pytest.fixture(scope="module")

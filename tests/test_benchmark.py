@@ -20,8 +20,8 @@ from tubemllm.benchmark.run import make_bench, plan
 from tubemllm.benchmark.scores import Score, interval, pooled
 from tubemllm.benchmark.tables import make_tables, markdown
 from tubemllm.cli import main
-from tubemllm.data import damage
-from tubemllm.data.manifest import read_manifest
+from tubemllm.datasets import damage
+from tubemllm.datasets.manifest import read_manifest
 from tubemllm.topology.faults import find_breaks, find_false_bridges
 
 

@@ -4,7 +4,7 @@ import pytest
 from dicom_files import ENCODERS, dicom
 from pydicom import uid
 
-from tubemllm.data.drawn import SIZE, draw_angiogram
+from tubemllm.datasets.drawn import SIZE, draw_angiogram
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import count_frames, open_picture
 from tubemllm.imaging.read import read_image

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tubemllm import topology
 from tubemllm.cli import main
-from tubemllm.data import damage
+from tubemllm.datasets import damage
 
 
 @pytest.fixture(autouse=True)

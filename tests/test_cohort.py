@@ -24,10 +24,10 @@ from pydicom.uid import JPEGBaseline8Bit
 from tubemllm.cli import main
 from tubemllm.cohort.inputs import gather
 from tubemllm.cohort.journal import Journal
-from tubemllm.config import PACKAGED_MODEL
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.errors import InputError
-from tubemllm.spreadsheet import as_text
+from tubemllm.io.spreadsheet import as_text
+from tubemllm.models.nano.config import PACKAGED_MODEL
 
 COMMAND = [sys.executable, "-m", "tubemllm", "segment", "photos", "-o", "out"]
 

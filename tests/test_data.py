@@ -8,10 +8,10 @@ import pytest
 
 from tubemllm import InputError, topology
 from tubemllm.cli import main
-from tubemllm.data.candidates import cut_window, is_better, quality
-from tubemllm.data.crops import Window
-from tubemllm.data.manifest import read_manifest, require_separate_splits, rows_from_folders
-from tubemllm.data.tubemdata import Recipe, TubeMData, build
+from tubemllm.datasets.candidates import cut_window, is_better, quality
+from tubemllm.datasets.crops import Window
+from tubemllm.datasets.manifest import read_manifest, require_separate_splits, rows_from_folders
+from tubemllm.datasets.tubemdata import Recipe, TubeMData, build
 
 PAPER_TASKS = {
     *("generation", "refinement", "structure_judgement", "structure_counting"),

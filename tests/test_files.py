@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.files import Found, find_images, pair_files
-from tubemllm.imaging.names import folded, unique_names
+from tubemllm.io.files import Found, find_images, pair_files
+from tubemllm.io.names import folded, unique_names
 
 
 @pytest.fixture(autouse=True)

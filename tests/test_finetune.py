@@ -6,7 +6,7 @@ from PIL import Image
 
 from tubemllm import DeclinedError, TubeMLLM
 from tubemllm.cli import main
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.topology import dice
 
 

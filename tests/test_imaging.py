@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.normalise import normalise

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from tubemllm import InputError, TubeMLLM
-from tubemllm.config import PACKAGED_MODEL
-from tubemllm.inference import base_view
-from tubemllm.inference.torch_engine import TorchEngine
-from tubemllm.model.locate import locate
+from tubemllm.core.torch_engine import TorchEngine
+from tubemllm.models.locate import locate
+from tubemllm.models.nano.config import PACKAGED_MODEL
+from tubemllm.pipeline import base_view
 from tubemllm.topology import dice
 
 
@@ -54,7 +54,7 @@ def test_a_device_that_is_not_there_is_refused(monkeypatch, device, message):
 
 
 def test_on_a_gpu_nano_runs_on_pytorch(photograph, vessels, monkeypatch):
-    monkeypatch.setattr("tubemllm.model.layers.require_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr("tubemllm.models.nano.layers.require_device", lambda _: torch.device("cpu"))
     model = TubeMLLM.load(device="cuda")
     assert isinstance(model.engine, TorchEngine)
     assert not any(weight.requires_grad for weight in model.engine.network.parameters())

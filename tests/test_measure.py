@@ -9,7 +9,7 @@ from PIL import Image
 
 from tubemllm import InputError
 from tubemllm.cli import main
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets.drawn import draw_angiogram
 
 
 @pytest.fixture(autouse=True)

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from tubemllm import flow
-from tubemllm.config import PRESETS
-from tubemllm.inference.context import Context, Piece
-from tubemllm.inference.encoded_image import EncodedImage, NanoCanvas
-from tubemllm.inference.sampler import Sampler
-from tubemllm.inference.torch_engine import TorchEngine
-from tubemllm.language.sequence import Kind, Segment, lay_out
-from tubemllm.model.network import Network
-from tubemllm.training.critical import cleaning_goal, drawing_goal, gap_weights
+from tubemllm.core import flow
+from tubemllm.core.context import Context, Piece
+from tubemllm.core.sampler import Sampler
+from tubemllm.core.sequence import Kind, Segment, lay_out
+from tubemllm.core.torch_engine import TorchEngine
+from tubemllm.models.nano.config import PRESETS
+from tubemllm.models.nano.critical import cleaning_goal, drawing_goal, gap_weights
+from tubemllm.models.nano.encoded_image import EncodedImage, NanoCanvas
+from tubemllm.models.nano.network import Network
 from tubemllm.training.flow_matching import flow_loss, token_weights
 
 

@@ -11,11 +11,11 @@ import torch
 from torch.utils._pytree import tree_map
 
 from tubemllm import InputError, TubeMLLM
-from tubemllm.config import PACKAGED_MODEL
+from tubemllm.core.engine import PARTS
+from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.imaging.read import read_mask
-from tubemllm.inference.engine import PARTS
-from tubemllm.inference.torch_engine import TorchEngine
-from tubemllm.model.network import Network
+from tubemllm.models.nano.config import PACKAGED_MODEL
+from tubemllm.models.nano.network import Network
 from tubemllm.topology import dice
 
 REPOSITORY = Path(__file__).parents[1]

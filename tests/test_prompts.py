@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tubemllm.language.prompts import (
+from tubemllm.dialogue.prompts import (
     INTENTS,
     MODALITIES,
     SPLITS,

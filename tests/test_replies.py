@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tubemllm.language import answers
-from tubemllm.language.evidence import evidence_scales, evidence_tokens
-from tubemllm.language.prompts import Request
-from tubemllm.language.replies import read_out
+from tubemllm.dialogue import answers
+from tubemllm.dialogue.evidence import evidence_scales, evidence_tokens
+from tubemllm.dialogue.prompts import Request
+from tubemllm.dialogue.replies import read_out
 
 COUNTS = {("loops", "A"): 12, ("loops", "B"): 1, ("components", "drawn"): 3}
 

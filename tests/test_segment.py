@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from tubemllm import DeclinedError, InputError, topology
-from tubemllm.data import damage
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets import damage
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.imaging.resize import resize, resize_mask
 
 

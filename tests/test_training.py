@@ -13,15 +13,15 @@ import torch
 
 from tubemllm import InputError, TubeMLLM
 from tubemllm.cli import main
-from tubemllm.config import PACKAGED_MODEL
-from tubemllm.data.drawn import draw_angiogram
-from tubemllm.data.manifest import Row
-from tubemllm.data.tubemdata import TubeMData
-from tubemllm.inference.engine import PARTS
-from tubemllm.model.network import Network
+from tubemllm.core.engine import PARTS
+from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.datasets.manifest import Row
+from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.models.nano.config import PACKAGED_MODEL
+from tubemllm.models.nano.learner import NanoLearner
+from tubemllm.models.nano.network import Network
 from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
-from tubemllm.training.nano import NanoLearner
 from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import Settings, load_settings

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from tubemllm.errors import DeclinedError, InputError
 
 if TYPE_CHECKING:
-    from tubemllm.inference.api import TubeMLLM
+    from tubemllm.api import TubeMLLM
 
 __all__ = ["DeclinedError", "InputError", "TubeMLLM"]
 
@@ -13,7 +13,7 @@ __all__ = ["DeclinedError", "InputError", "TubeMLLM"]
 def __getattr__(name: str) -> Any:
     # Imported on use, so that `tubemllm --help` and `tubemllm.topology` start quickly.
     if name == "TubeMLLM":
-        from tubemllm.inference.api import TubeMLLM
+        from tubemllm.api import TubeMLLM
 
         return TubeMLLM
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,8 +5,8 @@ import torch
 from bagel import tiny
 from safetensors.torch import save_file
 
-from tubemllm.model.bagel.config import BagelConfig
-from tubemllm.model.bagel.names import stored_name, stored_shape
+from tubemllm.models.bagel.config import BagelConfig
+from tubemllm.models.bagel.names import stored_name, stored_shape
 
 
 @pytest.fixture(scope="session")
@@ -23,8 +23,8 @@ def golden_folder(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     """A model of the same sizes that needs no research data, in bfloat16 like the real one."""
-    from tubemllm.model.bagel.network import BagelNetwork
-    from tubemllm.model.bagel.vae import Vae
+    from tubemllm.models.bagel.network import BagelNetwork
+    from tubemllm.models.bagel.vae import Vae
 
     folder = tmp_path_factory.mktemp("tiny")
     tiny.write_json(folder, llm_config=tiny.LLM, vit_config=tiny.VIT, tubemllm=tiny.OWN)

@@ -13,13 +13,13 @@ from safetensors.torch import load_file, save_file
 pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import InputError, TubeMLLM
-from tubemllm.inference.bagel.pictures import fitted
-from tubemllm.model.bagel.config import BagelConfig
-from tubemllm.model.bagel.files import load_network
-from tubemllm.model.bagel.names import stored_name, stored_shape
-from tubemllm.model.bagel.network import BagelNetwork
-from tubemllm.model.bagel.vae import Vae
-from tubemllm.model.export import export
+from tubemllm.models.bagel.config import BagelConfig
+from tubemllm.models.bagel.files import load_network
+from tubemllm.models.bagel.names import stored_name, stored_shape
+from tubemllm.models.bagel.network import BagelNetwork
+from tubemllm.models.bagel.pictures import fitted
+from tubemllm.models.bagel.vae import Vae
+from tubemllm.models.nano.export import export
 
 
 class Listing(dict):

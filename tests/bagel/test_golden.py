@@ -11,16 +11,16 @@ from safetensors.numpy import load_file
 pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import TubeMLLM
-from tubemllm.guidance import RENORMS, Guidance
-from tubemllm.inference.bagel.drawing import guided_sampler
-from tubemllm.inference.bagel.engine import EncodedPicture
-from tubemllm.inference.bagel.pictures import Picture
-from tubemllm.inference.context import Context, text_piece
-from tubemllm.inference.dialogue import Dialogue
-from tubemllm.inference.sampler import Sampler
-from tubemllm.model.bagel.network import unfold
-from tubemllm.training.bagel.examples import Example, Target
-from tubemllm.training.bagel.objective import Objective
+from tubemllm.core.context import Context, text_piece
+from tubemllm.core.guidance import RENORMS, Guidance
+from tubemllm.core.sampler import Sampler
+from tubemllm.dialogue.dialogue import Dialogue
+from tubemllm.models.bagel.drawing import guided_sampler
+from tubemllm.models.bagel.engine import EncodedPicture
+from tubemllm.models.bagel.examples import Example, Target
+from tubemllm.models.bagel.network import unfold
+from tubemllm.models.bagel.objective import Objective
+from tubemllm.models.bagel.pictures import Picture
 from tubemllm.training.transcripts import reply_loss, transcript
 
 BOS, EOS = 84, 85
@@ -171,7 +171,7 @@ def test_one_training_pass(engine, cases, example, monkeypatch):
     passes, velocities = watch(engine.network.transformer), watch(engine.network.patch_decoder)
     errors = []
     monkeypatch.setattr(
-        "tubemllm.training.bagel.objective.flow_loss",
+        "tubemllm.models.bagel.objective.flow_loss",
         lambda ours, target, _: errors.append((ours - target).square()),
     )
     Objective(engine, adaptive_lambda=0)(example)

@@ -13,14 +13,14 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 from tokenizers import ByteLevelBPETokenizer
 
 from tubemllm import DeclinedError, TubeMLLM, topology
-from tubemllm.data.drawn import draw_angiogram
-from tubemllm.inference.bagel import view
-from tubemllm.inference.context import Context
-from tubemllm.language import answers
-from tubemllm.language.bagel_tokenizer import BagelTokenizer
-from tubemllm.language.prompts import Request
-from tubemllm.language.replies import read_out
-from tubemllm.language.standard_prompts import standard_prompt
+from tubemllm.core.context import Context
+from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.dialogue import answers
+from tubemllm.dialogue.prompts import Request
+from tubemllm.dialogue.replies import read_out
+from tubemllm.models.bagel import view
+from tubemllm.models.bagel.standard_prompts import standard_prompt
+from tubemllm.models.bagel.tokenizer import BagelTokenizer
 
 IMAGE, MASK = (pixels[:150, :200] for pixels in draw_angiogram(np.random.default_rng(0)))
 
@@ -119,7 +119,7 @@ def test_swapping_two_masks_swaps_the_verdict(tuned, script, monkeypatch):
             return likelihood(context, ids)
 
     monkeypatch.setattr(Context, "likelihood", unscripted)
-    monkeypatch.setattr("tubemllm.language.replies.read_out", lambda reply, _: (reply[-1], None))
+    monkeypatch.setattr("tubemllm.dialogue.replies.read_out", lambda reply, _: (reply[-1], None))
     # Random weights prefer the verdicts with fewer pieces, so A or B.
     for masks in ((MASK, ~MASK), (~MASK, MASK), (MASK, MASK)):
         script(["<choice>"])

@@ -22,12 +22,12 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import InputError, TubeMLLM, topology
 from tubemllm.cli import main
-from tubemllm.data.manifest import read_manifest
-from tubemllm.data.tubemdata import SAMPLES, Recipe, TubeMData, build
-from tubemllm.model.bagel.config import BagelConfig
-from tubemllm.model.bagel.network import BagelNetwork
-from tubemllm.training.bagel import weights
-from tubemllm.training.bagel.learner import BagelLearner, check_plan
+from tubemllm.datasets.manifest import read_manifest
+from tubemllm.datasets.tubemdata import SAMPLES, Recipe, TubeMData, build
+from tubemllm.models.bagel import weights
+from tubemllm.models.bagel.config import BagelConfig
+from tubemllm.models.bagel.learner import BagelLearner, check_plan
+from tubemllm.models.bagel.network import BagelNetwork
 from tubemllm.training.loop import Trainer
 from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder

@@ -20,7 +20,7 @@ from tubemllm.benchmark import biomarkers as benchmark
 from tubemllm.benchmark.scores import Case, Score
 from tubemllm.biomarkers import COLUMNS, SEGMENT_COLUMNS, measure_fundus, measure_xray
 from tubemllm.biomarkers.canvas import SKY, VERMILION
-from tubemllm.data.manifest import read_manifest
+from tubemllm.datasets.manifest import read_manifest
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from dicom_files import PATIENT, encoded
 
-from tubemllm.data.drawn import draw_angiogram
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.topology import count_loops, dice

@@ -10,9 +10,9 @@ from dicom_files import encoded
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from tubemllm.imaging.files import pair_files
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import read_image, read_mask
+from tubemllm.io.files import pair_files
 
 pytestmark = pytest.mark.slow
 

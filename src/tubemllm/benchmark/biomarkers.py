@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
 from tubemllm.biomarkers import Measurements, measure_fundus
 from tubemllm.imaging.read import read_mask
 from tubemllm.imaging.resize import resize
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.measuring import fundus_structures
+from tubemllm.pipeline.measuring import fundus_structures
 
 INVARIANCE, AGREEMENT = "biomarker change", "biomarker agreement"  # how the tasks' titles start
 DEGREES, SCALE = 30, 0.7

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark import methods, questions
 from tubemllm.benchmark.degradations import DEGRADATIONS
 from tubemllm.benchmark.methods import Method
@@ -12,13 +13,12 @@ from tubemllm.benchmark.records import BenchmarkFolder, Record
 from tubemllm.benchmark.rows import IN_TABLE_2, TrainedRow
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.benchmark.wordings import wordings
-from tubemllm.data.manifest import Row, fingerprint_of_images
-from tubemllm.fingerprint import fingerprint
+from tubemllm.datasets.manifest import Row, fingerprint_of_images
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.write import write_mask
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.identity import is_large, model_hash
+from tubemllm.io.fingerprint import fingerprint
+from tubemllm.models.identity import is_large, model_hash
 from tubemllm.training.settings import Settings
 
 WORDINGS_SHARE = {"quick": 0.01, "budget": 0.4, "published": 0.4}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tubemllm import topology
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result
 from tubemllm.imaging.read import read_mask
-from tubemllm.inference.api import TubeMLLM
 
 CUTS, CUT_REACH = 30, 4  # thirty squares of 9 × 9 pixels
 

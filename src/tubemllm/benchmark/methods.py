@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from tubemllm import topology
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.rows import FIELD_WIDTH
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.segmentation import LIMITS, finish, mend
+from tubemllm.pipeline.segmentation import LIMITS, finish, mend
 
 if TYPE_CHECKING:
     from tubemllm.benchmark.baselines.predictor import Predictor

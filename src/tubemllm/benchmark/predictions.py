@@ -10,11 +10,11 @@ from tubemllm.benchmark import methods
 from tubemllm.benchmark.jobs import Bench, Job
 from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
-from tubemllm.data.manifest import Row
+from tubemllm.datasets.manifest import Row
 from tubemllm.errors import InputError
-from tubemllm.fingerprint import fingerprint
-from tubemllm.imaging.files import pair_files
 from tubemllm.imaging.read import read_image, read_mask, require_same_size
+from tubemllm.io.files import pair_files
+from tubemllm.io.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)

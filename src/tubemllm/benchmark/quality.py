@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from tubemllm import topology
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
-from tubemllm.config import MODALITIES
-from tubemllm.data.appearance import smooth_noise
-from tubemllm.inference.api import TubeMLLM
+from tubemllm.datasets.appearance import smooth_noise
+from tubemllm.models.nano.config import MODALITIES
 
 TASKS = [f"{modality} quality, {kind}" for modality in MODALITIES for kind in ("clean", "spoilt")]
 

@@ -5,12 +5,12 @@ from itertools import permutations
 
 import numpy as np
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result
-from tubemllm.config import MODALITIES
-from tubemllm.data.candidates import HARD_FAULTS, is_better, quality, synthetic_masks
-from tubemllm.data.manifest import Row
+from tubemllm.datasets.candidates import HARD_FAULTS, is_better, quality, synthetic_masks
+from tubemllm.datasets.manifest import Row
 from tubemllm.imaging.read import read_mask
-from tubemllm.inference.api import TubeMLLM
+from tubemllm.models.nano.config import MODALITIES
 from tubemllm.topology import COUNTERS
 
 PAIRS_PER_IMAGE = 3

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tubemllm.atomic import replacing
 from tubemllm.benchmark.scores import Score
-from tubemllm.data.manifest import Row
+from tubemllm.datasets.manifest import Row
 from tubemllm.errors import InputError
+from tubemllm.io.atomic import replacing
 
 FORMAT_VERSION = 1
 

@@ -22,7 +22,7 @@ from tubemllm.benchmark.records import BenchmarkFolder
 from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.tables import write_tables
 from tubemllm.cohort.workers import prepare_worker
-from tubemllm.data.manifest import Row, require_separate_splits
+from tubemllm.datasets.manifest import Row, require_separate_splits
 from tubemllm.errors import InputError
 
 QUICK_IMAGES = {"train": 2, "val": 1, "test": 2}  # of each dataset

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from tubemllm import topology
-from tubemllm.data.manifest import Row
+from tubemllm.datasets.manifest import Row
 from tubemllm.imaging.read import read_image, read_mask
 
 RESAMPLES = 2000

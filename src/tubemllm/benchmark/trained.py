@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark import methods
 from tubemllm.benchmark.baselines.afn import Afn
 from tubemllm.benchmark.baselines.fr_unet import FrUNet
@@ -15,11 +16,10 @@ from tubemllm.benchmark.baselines.learner import BaselineLearner
 from tubemllm.benchmark.baselines.nnunet import NnUNet
 from tubemllm.benchmark.methods import Method
 from tubemllm.benchmark.rows import SAMPLES, TrainedRow
-from tubemllm.data.manifest import Row
-from tubemllm.data.tubemdata import SUMMARY, Recipe, TubeMData, build, has_reliable_topology
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.model.layers import require_device
-from tubemllm.model.network import Network
+from tubemllm.datasets.manifest import Row
+from tubemllm.datasets.tubemdata import SUMMARY, Recipe, TubeMData, build, has_reliable_topology
+from tubemllm.models.nano.layers import require_device
+from tubemllm.models.nano.network import Network
 from tubemllm.training.loop import Trainer
 from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder

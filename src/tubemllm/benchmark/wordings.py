@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Score
-from tubemllm.data import damage
-from tubemllm.data.tasks import USUAL_CHECKS
+from tubemllm.datasets import damage
+from tubemllm.datasets.tasks import USUAL_CHECKS
+from tubemllm.dialogue import answers
+from tubemllm.dialogue.dialogue import Reply
+from tubemllm.dialogue.prompts import INTENTS, Request, write_prompt
+from tubemllm.dialogue.replies import read_out
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.dialogue import Reply
-from tubemllm.language import answers
-from tubemllm.language.prompts import INTENTS, Request, write_prompt
-from tubemllm.language.replies import read_out
 from tubemllm.topology import COUNTERS
 
 PROMPTS_PER_FAMILY = {"draw": 200, "decline": 300}

@@ -3,9 +3,9 @@
 import json
 from argparse import Namespace
 
+from tubemllm.api import TubeMLLM
 from tubemllm.errors import InputError
 from tubemllm.imaging.write import write_mask
-from tubemllm.inference.api import TubeMLLM
 
 
 def ask(options: Namespace) -> int:

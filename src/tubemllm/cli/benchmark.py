@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tubemllm.benchmark import run
 from tubemllm.cohort.workers import usable_cores
-from tubemllm.data.manifest import read_manifest
+from tubemllm.datasets.manifest import read_manifest
 
 MOST_JOBS = 4  # by default; each holds its training images, about 3 GB
 

@@ -14,7 +14,7 @@ from tubemllm.cohort.run import run
 from tubemllm.errors import InputError
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.spacing import parse_spacing
-from tubemllm.inference.identity import is_large, model_hash
+from tubemllm.models.identity import is_large, model_hash
 
 
 def segment(options: Namespace) -> int:
@@ -47,7 +47,7 @@ def _run(options: Namespace, inputs: list[Path], masks: Path | None) -> int:
     }
     request = Request(version=version("tubemllm"), model_hash=model_hash(options.model), **given)
     if request.prompt is not None:
-        from tubemllm.inference.api import require_usable_prompt
+        from tubemllm.api import require_usable_prompt
 
         require_usable_prompt(request.prompt)
     if (options.out / RESULTS).resolve() in [path.resolve() for path in inputs if is_list(path)]:

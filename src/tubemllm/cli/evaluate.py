@@ -3,12 +3,12 @@
 from argparse import Namespace
 from functools import partial
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark import biomarkers, masks, quality, questions
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import wordings
-from tubemllm.data.manifest import read_manifest
+from tubemllm.datasets.manifest import read_manifest
 from tubemllm.errors import InputError
-from tubemllm.inference.api import TubeMLLM
 
 TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),

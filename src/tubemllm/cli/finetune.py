@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 
 from tubemllm.cli.score import table
-from tubemllm.imaging.files import pair_files
 from tubemllm.imaging.read import read_mask
-from tubemllm.model.locate import locate
+from tubemllm.io.files import pair_files
+from tubemllm.models.locate import locate
 from tubemllm.training import finetune as tuning
 
 

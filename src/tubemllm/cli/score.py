@@ -7,8 +7,8 @@ from statistics import fmean
 
 from tubemllm import topology
 from tubemllm.errors import InputError
-from tubemllm.imaging.files import pair_files
 from tubemllm.imaging.read import read_mask, require_same_size
+from tubemllm.io.files import pair_files
 
 
 def score(options: Namespace) -> int:

@@ -4,7 +4,7 @@ import threading
 import webbrowser
 from argparse import Namespace
 
-from tubemllm.inference.api import TubeMLLM
+from tubemllm.api import TubeMLLM
 from tubemllm.web.app import make_app
 from tubemllm.web.server import address_of, listen, make_server
 

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from dataclasses import fields
 
-from tubemllm.data import tubemdata
-from tubemllm.data.manifest import read_manifest, rows_from_folders
+from tubemllm.api import TubeMLLM
+from tubemllm.datasets import tubemdata
+from tubemllm.datasets.manifest import read_manifest, rows_from_folders
+from tubemllm.dialogue.prompts import SPLITS
 from tubemllm.errors import InputError
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.language.prompts import SPLITS
-from tubemllm.model.export import export as export_graphs
+from tubemllm.models.nano.export import export as export_graphs
 from tubemllm.training import run
 from tubemllm.training.settings import load_settings
 

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tubemllm.atomic import replacing
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.request import Outcome, Request, content_of, stamp_of
 from tubemllm.errors import InputError
-from tubemllm.spreadsheet import ENCODING, write_csv
+from tubemllm.io.atomic import replacing
+from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 if TYPE_CHECKING:
     from tubemllm.cohort.inputs import Item

@@ -11,9 +11,9 @@ from pathlib import Path
 from tubemllm.cohort.folder import PICTURE_FOLDERS
 from tubemllm.cohort.journal import JOURNAL
 from tubemllm.errors import InputError
-from tubemllm.imaging.files import find_images, pair_files
-from tubemllm.imaging.names import unique_names
-from tubemllm.spreadsheet import read_table
+from tubemllm.io.files import find_images, pair_files
+from tubemllm.io.names import unique_names
+from tubemllm.io.spreadsheet import read_table
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 PATH_COLUMNS = ("path", "image", "file", "input", "filename", "filepath", "imagepath", "imagefile")

@@ -12,8 +12,8 @@ from statistics import median
 from string import Template
 from urllib.parse import quote
 
-from tubemllm.atomic import replacing
 from tubemllm.cohort.folder import REPORT, RESULTS, OutputFolder
+from tubemllm.io.atomic import replacing
 
 CHARTED = (
     *("quality", "components", "loops", "bridges", "density", "fractal_dimension", "calibre_px"),

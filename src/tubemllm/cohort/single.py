@@ -5,7 +5,7 @@ from typing import Literal
 
 from tubemllm.biomarkers import Measurements
 from tubemllm.cohort.measured import TABLE_COLUMNS, row_and_tables
-from tubemllm.spreadsheet import ENCODING, write_csv
+from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 Table = Literal["measurements", "segments", "profiles"]
 

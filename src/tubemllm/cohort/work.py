@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from tubemllm.api import TubeMLLM
 from tubemllm.cohort.inputs import Item
 from tubemllm.cohort.request import Outcome, Request, content_of, stamp_of
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.imaging.write import draw_overlay, encode_mask, encode_overlay
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.inference.identity import model_hash
-from tubemllm.inference.segmentation import Segmentation
+from tubemllm.models.identity import model_hash
+from tubemllm.pipeline.segmentation import Segmentation
 
 
 def process(request: Request, item: Item, threads: int = 1) -> Outcome:

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from tubemllm.config import PATCH
 from tubemllm.imaging.field import Field
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
+from tubemllm.models.nano.config import PATCH
 
 RIM = 4  # pixels
 

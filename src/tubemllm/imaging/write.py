@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tubemllm.atomic import replacing
 from tubemllm.imaging.resize import resize
+from tubemllm.io.atomic import replacing
 
 LONGEST_OVERLAY = 1280
 COLOURS = {

@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 
 from tubemllm import topology
-from tubemllm.config import PATCH, ModelConfig
-from tubemllm.data import tubemdata
-from tubemllm.data.manifest import Row
-from tubemllm.data.sources import Source
+from tubemllm.api import TubeMLLM
+from tubemllm.datasets import tubemdata
+from tubemllm.datasets.manifest import Row
+from tubemllm.datasets.sources import Source
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_mask
-from tubemllm.inference.api import TubeMLLM
-from tubemllm.model.bagel.config import is_bagel
+from tubemllm.models.bagel.config import is_bagel
+from tubemllm.models.nano.config import PATCH, ModelConfig
 from tubemllm.training.run import train
 from tubemllm.training.settings import Settings
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from tubemllm import flow
+from tubemllm.core import flow
 
 
 class Noisy(NamedTuple):

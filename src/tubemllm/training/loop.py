@@ -11,7 +11,7 @@ from numpy.random import Generator
 from torch import Tensor
 from tqdm import tqdm
 
-from tubemllm.model.layers import mixed_precision
+from tubemllm.models.nano.layers import mixed_precision
 from tubemllm.training import processes
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import RunSettings

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import torch
 
-from tubemllm.data.manifest import read_manifest
-from tubemllm.data.tubemdata import SUMMARY, Recipe, TubeMData, build
+from tubemllm.datasets.manifest import read_manifest
+from tubemllm.datasets.tubemdata import SUMMARY, Recipe, TubeMData, build
 from tubemllm.errors import InputError
-from tubemllm.model.bagel.config import REPOSITORY, is_bagel
-from tubemllm.model.export import export, is_exported
-from tubemllm.model.locate import locate
+from tubemllm.models.bagel.config import REPOSITORY, is_bagel
+from tubemllm.models.locate import locate
+from tubemllm.models.nano.export import export, is_exported
+from tubemllm.models.nano.learner import NanoLearner
 from tubemllm.training import processes
 from tubemllm.training.loop import Learner, Trainer
-from tubemllm.training.nano import NanoLearner
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import BAGEL_PRESET, BagelSettings, Settings
 
@@ -58,7 +58,7 @@ def _plan(
             raise InputError(f'{start_from} is a BAGEL model: set preset = "{BAGEL_PRESET}"')
         return nano, partial(NanoLearner, settings, start_from=nano, device=device)
 
-    from tubemllm.training.bagel.learner import BagelLearner, check_plan  # needs the bagel extra
+    from tubemllm.models.bagel.learner import BagelLearner, check_plan  # needs the bagel extra
 
     origin = locate(start_from or REPOSITORY)
     if not is_bagel(origin):

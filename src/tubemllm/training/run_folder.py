@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from tubemllm.atomic import replacing
-from tubemllm.config import PACKAGED_MODEL
-from tubemllm.data.manifest import fingerprint_of_images, read_manifest
-from tubemllm.data.tubemdata import SUMMARY, TubeMData
+from tubemllm.datasets.manifest import fingerprint_of_images, read_manifest
+from tubemllm.datasets.tubemdata import SUMMARY, TubeMData
 from tubemllm.errors import InputError
-from tubemllm.inference.identity import model_hash
+from tubemllm.io.atomic import replacing
+from tubemllm.models.identity import model_hash
+from tubemllm.models.nano.config import PACKAGED_MODEL
 from tubemllm.training.settings import RunSettings, settings_from
 
 FORMAT_VERSION = 1

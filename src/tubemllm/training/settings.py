@@ -4,8 +4,8 @@ import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from tubemllm.config import MODALITIES, PATCH, PRESETS
 from tubemllm.errors import InputError
+from tubemllm.models.nano.config import MODALITIES, PATCH, PRESETS
 from tubemllm.validity import require, require_declared_types
 
 BAGEL_PRESET = "bagel-7b"

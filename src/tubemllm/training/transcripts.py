@@ -6,13 +6,13 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional
 
-from tubemllm.data.tasks import Sample
-from tubemllm.inference.context import padded
-from tubemllm.inference.engine import Engine
-from tubemllm.language.answers import ASK_TO_COMPARE
-from tubemllm.language.replies import situation
-from tubemllm.language.sequence import PADDING
-from tubemllm.language.tokenizer import Vocabulary
+from tubemllm.core.context import padded
+from tubemllm.core.engine import Engine
+from tubemllm.core.sequence import PADDING
+from tubemllm.datasets.tasks import Sample
+from tubemllm.dialogue.answers import ASK_TO_COMPARE
+from tubemllm.dialogue.replies import situation
+from tubemllm.models.nano.tokenizer import Vocabulary
 
 
 class Transcript(NamedTuple):

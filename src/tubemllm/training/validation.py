@@ -7,7 +7,7 @@ from itertools import groupby, islice
 import numpy as np
 
 from tubemllm import topology
-from tubemllm.data.sources import Source
+from tubemllm.datasets.sources import Source
 
 IMAGES_PER_DATASET = 5
 

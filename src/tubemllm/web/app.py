@@ -7,7 +7,7 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from tubemllm.inference.api import TubeMLLM
+from tubemllm.api import TubeMLLM
 from tubemllm.web.guard import Guard
 from tubemllm.web.limits import Limits
 from tubemllm.web.problems import explain_failures

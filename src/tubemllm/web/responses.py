@@ -10,9 +10,9 @@ from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.occlusions import Occlusion
 from tubemllm.biomarkers.stenosis import Profile, Stenosis
+from tubemllm.dialogue.dialogue import Reply
 from tubemllm.imaging.spacing import Spacing
-from tubemllm.inference.dialogue import Reply
-from tubemllm.inference.segmentation import Segmentation
+from tubemllm.pipeline.segmentation import Segmentation
 from tubemllm.web.encoding import LABEL_STEP, labels_text, mask_text
 from tubemllm.web.requests import Point
 from tubemllm.web.store import Upload

@@ -6,10 +6,10 @@ import numpy as np
 from fastapi import APIRouter, Depends, Request, Response
 
 from tubemllm import biomarkers
+from tubemllm.api import TubeMLLM
 from tubemllm.cohort.single import encode_table
 from tubemllm.imaging.read import read_mask, require_same_size
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.inference.api import TubeMLLM
 from tubemllm.inspection import find_faults, find_regions
 from tubemllm.web.encoding import frame_file, mask_text
 from tubemllm.web.problems import Problem

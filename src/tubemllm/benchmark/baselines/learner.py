@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from tubemllm.benchmark.baselines.base import Baseline
 from tubemllm.benchmark.baselines.predictor import Predictor
-from tubemllm.data.sources import Source
-from tubemllm.data.tubemdata import TubeMData
+from tubemllm.datasets.sources import Source
+from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.models.nano.mask_batches import MaskBatches
 from tubemllm.training import processes
-from tubemllm.training.mask_batches import MaskBatches
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import Settings
 from tubemllm.training.validation import validate

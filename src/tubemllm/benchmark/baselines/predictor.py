@@ -8,7 +8,7 @@ from tubemllm.benchmark.baselines.base import Baseline
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import resize
-from tubemllm.model.layers import mixed_precision
+from tubemllm.models.nano.layers import mixed_precision
 
 
 class Predictor:

@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import median
 
 from tubemllm import topology
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.speed.timing import QUESTIONS, Photographs, Timing, end, start, timed
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_mask
-from tubemllm.inference.api import TubeMLLM
 
 FEATURES = ("segment", "refine", "measure")
 

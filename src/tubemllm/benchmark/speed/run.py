@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.speed.calls import time_http, time_python
 from tubemllm.benchmark.speed.commands import time_commands
 from tubemllm.benchmark.speed.timing import Photographs, Timing, timed
-from tubemllm.data import damage
+from tubemllm.datasets import damage
 from tubemllm.errors import InputError
-from tubemllm.imaging.files import find_images
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.write import write_mask
-from tubemllm.inference.api import TubeMLLM
+from tubemllm.io.files import find_images
 
 DISTINCT, FEWEST = 12, 3  # photographs of each size
 HUGE_WIDTH = 8000

@@ -1,0 +1,202 @@
+"""`TubeMLLM`: images and text go in; a mask, text or both come out."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tubemllm.core.engine import Engine
+from tubemllm.dialogue.dialogue import Dialogue, Reply
+from tubemllm.errors import DeclinedError, InputError
+from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.read import Source, read_mask, require_same_size
+from tubemllm.imaging.spacing import Spacing, parse_spacing
+from tubemllm.models.loading import ViewMaker, open_model
+from tubemllm.models.locate import locate
+from tubemllm.models.nano.config import MODALITIES
+from tubemllm.models.nano.tokenizer import Vocabulary
+from tubemllm.models.nano.view import View
+from tubemllm.pipeline.base_view import BaseView
+from tubemllm.pipeline.segmentation import Segmentation
+
+if TYPE_CHECKING:
+    from tubemllm.biomarkers import Measurements
+
+LONGEST_PROMPT = 2000  # characters
+SHORTEST_SIDE = 32
+
+
+class TubeMLLM:
+    """An image or mask is a path, a file's bytes, a NumPy array or a Pillow image.
+
+    `modality` is "fundus" or "xray"; it is detected unless it is given. `frame` is a cine's, from
+    1; the best filled is taken unless it is given.
+    """
+
+    remembered_images = 1  # further requests about these skip the encoder
+
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Vocabulary,
+        make_view: ViewMaker = View,
+        keep_ungradable: bool = False,
+    ) -> None:
+        self.engine, self.tokenizer, self._make_view = engine, tokenizer, make_view
+        self._keep_ungradable = keep_ungradable
+        self._views: dict[tuple, BaseView] = {}
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path | None = None,
+        *,
+        threads: int = 0,
+        device: str = "cpu",
+        keep_ungradable: bool = False,
+    ) -> "TubeMLLM":
+        """The packaged model, the one in a folder, or the one in a Hugging Face repository.
+
+        With 0 `threads` it uses every core. BAGEL, and any model on "cuda", runs on PyTorch.
+        An ungradable picture gets an empty mask, unless `keep_ungradable` is set.
+        """
+        return cls(*open_model(locate(folder), threads, device), keep_ungradable)
+
+    def __call__(
+        self,
+        prompt: str,
+        image: Source,
+        *masks: Source,
+        modality: str | None = None,
+        frame: int | None = None,
+        reconnect: bool = True,
+        unaided: bool = False,
+    ) -> Reply:
+        """Reply to any request about an image and up to two masks, A and B (equation 1).
+
+        `unaided` has the model estimate and judge without exact measurements, as in the paper.
+        """
+        require_usable_prompt(prompt)
+        view, given = self.look(image, *masks, modality=modality, frame=frame)
+        return Dialogue(view, self.tokenizer, prompt, given, not unaided).reply(reconnect)
+
+    def segment(
+        self,
+        image: Source,
+        prompt: str | None = None,
+        reconnect: bool = True,
+        *,
+        modality: str | None = None,
+        frame: int | None = None,
+    ) -> Segmentation:
+        """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
+        if prompt is None or self._is_drawn_unread(prompt):
+            view, _ = self.look(image, modality=modality, frame=frame)
+            return view.draw("vessels", reconnect, prompt)
+        reply = self(prompt, image, modality=modality, frame=frame, reconnect=reconnect)
+        return _mask_of(reply, prompt)
+
+    def refine(
+        self,
+        image: Source,
+        mask: Source,
+        prompt: str | None = None,
+        reconnect: bool = True,
+        *,
+        modality: str | None = None,
+        frame: int | None = None,
+    ) -> Segmentation:
+        """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
+        if prompt is None or self._is_drawn_unread(prompt):
+            view, (given,) = self.look(image, mask, modality=modality, frame=frame)
+            return view.refine(view.read_mask(given), reconnect, prompt)
+        reply = self(prompt, image, mask, modality=modality, frame=frame, reconnect=reconnect)
+        return _mask_of(reply, prompt)
+
+    def ask(
+        self,
+        question: str,
+        image: Source,
+        *masks: Source,
+        modality: str | None = None,
+        frame: int | None = None,
+        unaided: bool = False,
+    ) -> Reply:
+        """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
+        return self(question, image, *masks, modality=modality, frame=frame, unaided=unaided)
+
+    def measure(
+        self,
+        image: Source,
+        mask: Source | None = None,
+        *,
+        modality: str | None = None,
+        frame: int | None = None,
+        spacing: Spacing | str | None = None,
+        between: Sequence[Sequence[float]] | None = None,
+        is_edit: bool = False,
+    ) -> "Measurements":
+        """The biomarkers of the model's mask, or of a given one as it is. See `.values`.
+
+        `spacing` is such as "6um", and a DICOM file's own by default. `between` is two (x, y)
+        points on an artery of an angiogram. With `is_edit`, `mask` is the model's own, corrected:
+        its widths are then read from the image too.
+        """
+        from tubemllm.pipeline.measuring import measure  # other requests start sooner without it
+
+        if not isinstance(spacing, Spacing | None):
+            spacing = parse_spacing(str(spacing))
+        picture = open_picture(image)
+        pixels = picture.frame(frame)
+        view, given = self.look(pixels, *([] if mask is None else [mask]), modality=modality)
+        spacing = spacing or picture.spacing
+        return measure(view, pixels, next(iter(given), None), spacing, between, is_edit)
+
+    def _is_drawn_unread(self, prompt: str) -> bool:
+        require_usable_prompt(prompt)
+        return self.tokenizer.draws_any_prompt
+
+    def look(
+        self, image: Source, *masks: Source, modality: str | None = None, frame: int | None = None
+    ) -> tuple[BaseView, list[np.ndarray]]:
+        """The encoded image that all requests start from, and the masks as arrays."""
+        if modality not in (None, *MODALITIES):
+            raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
+        if len(masks) > 2:
+            raise InputError(f"at most two masks can be given, not {len(masks)}")
+        pixels = open_picture(image).frame(frame)
+        given = [read_mask(mask) for mask in masks]
+        if min(pixels.shape[:2]) < SHORTEST_SIDE:
+            raise InputError(
+                f"the image is {pixels.shape[1]}×{pixels.shape[0]} pixels; "
+                f"each side must be at least {SHORTEST_SIDE}"
+            )
+        for mask in given:
+            require_same_size(mask, pixels.shape)
+        key = hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape, modality
+        if not (view := self._views.get(key)):
+            view = self._make_view(self.engine, self.tokenizer, pixels, modality)
+            view.keep_ungradable = self._keep_ungradable
+        # Other threads may replace `_views` at any time, so it is read once and written whole.
+        others = [entry for entry in self._views.items() if entry[0] != key]
+        self._views = dict([*others, (key, view)][-self.remembered_images :])
+        return view, given
+
+
+def require_usable_prompt(prompt: str) -> None:
+    if not isinstance(prompt, str):
+        raise InputError(f"the prompt must be text, not {type(prompt).__name__}")
+    if not prompt.strip():
+        raise InputError("the prompt is empty")
+    if len(prompt) > LONGEST_PROMPT:
+        raise InputError(f"the prompt has {len(prompt)} characters; the limit is {LONGEST_PROMPT}")
+
+
+def _mask_of(reply: Reply, prompt: str) -> Segmentation:
+    if reply.declined:
+        raise DeclinedError(f"the model declined {prompt!r}: {reply.text}")
+    if reply.segmentation is None or reply.value is not None:
+        raise DeclinedError(f"the model read {prompt!r} as a question; use `ask` for those")
+    return reply.segmentation

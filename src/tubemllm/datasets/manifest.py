@@ -1,0 +1,117 @@
+"""The list of labelled images that TubeMData is built from."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from tubemllm.dialogue.prompts import SPLITS
+from tubemllm.dialogue.replies import STRUCTURES
+from tubemllm.errors import InputError
+from tubemllm.io.files import pair_files
+from tubemllm.io.fingerprint import fingerprint
+from tubemllm.io.spreadsheet import read_table
+from tubemllm.models.nano.config import MODALITIES
+
+REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
+OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
+
+
+@dataclass(frozen=True)
+class Row:
+    dataset: str
+    modality: str
+    split: str
+    group: str  # the patient, where that is known
+    image: Path
+    labels: dict[str, Path]
+    predictions: dict[str, Path] = field(default_factory=dict)  # other methods' vessel masks
+
+    @cached_property
+    def fingerprint(self) -> str:
+        labels = (part for label in self.labels.items() for part in label)
+        return fingerprint(self.dataset, self.modality, self.split, self.image, *labels)
+
+
+def fingerprint_of_images(rows: list[Row]) -> str:
+    return fingerprint(*(row.fingerprint for row in rows))
+
+
+def read_manifest(path: Path) -> list[Row]:
+    """Read a CSV file with a row per image. `docs/data.md` describes its columns."""
+    header, lines = read_table(path, lambda names: set(REQUIRED_COLUMNS) <= set(names))
+    if not header:
+        raise InputError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}")
+    rows = []
+    for number, cells in lines:
+        if cells[0].startswith("#"):
+            continue
+        try:
+            row = _row([name.lower() for name in header], cells, path.parent)
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+        if row.modality in MODALITIES:
+            rows.append(row)
+    if not rows:
+        raise InputError(f"{path} lists no fundus or xray image")
+    return rows
+
+
+def rows_from_folders(images: Path, masks: Path, modality: str, seed: int) -> list[Row]:
+    """Pair images with vessel masks by name, and hold a tenth out for each of val and test."""
+    pairs = pair_files(images, masks)
+    if lonely := [str(found.path) for found, mask in pairs if mask is None]:
+        raise InputError(f"{masks} has no mask for {len(lonely)} images, such as {lonely[0]}")
+    if not pairs:
+        raise InputError(f"{images} holds no images")
+    held_out = max(len(pairs) >= 3, len(pairs) // 10)
+    splits = ["val", "test"] * held_out + ["train"] * (len(pairs) - 2 * held_out)
+    np.random.default_rng(seed).shuffle(splits)
+    return [
+        Row(images.resolve().name, modality, split, found.name, found.path, {"vessels": mask})
+        for (found, mask), split in zip(pairs, splits, strict=True)
+        if mask
+    ]
+
+
+def require_separate_splits(rows: list[Row]) -> None:
+    """Refuse a patient or a picture that is in two splits."""
+    seen: dict[object, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        keys = {
+            "picture": fingerprint(row.image),
+            "patient": (row.dataset.lower(), row.group.lower() or row.image),
+        }
+        for what, key in keys.items():
+            seen[key].setdefault(row.split, row)
+            if len(seen[key]) > 1:
+                places = " and ".join(f"{r.image} ({split})" for split, r in seen[key].items())
+                raise InputError(f"the same {what} is in two splits: {places}")
+
+
+def _row(header: list[str], cells: list[str], folder: Path) -> Row:
+    if any(cells[len(header) :]):
+        raise InputError(f"it has {len(cells)} cells, and the header has {len(header)}")
+    given = {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+    if missing := [name for name in REQUIRED_COLUMNS if name not in given]:
+        raise InputError(f"its {missing[0]} is empty")
+    modality, split = given["modality"].lower().replace("-", ""), given["split"].lower()
+    for value, allowed in ((modality, MODALITIES + OTHER_MODALITIES), (split, SPLITS)):
+        if value not in allowed:
+            raise InputError(f"{value!r} is not one of {', '.join(allowed)}")
+    files = {
+        name: folder / given[name].replace("\\", "/")
+        for name in ("image", *STRUCTURES)
+        if name in given
+    }
+    if absent := [file for file in files.values() if not file.is_file()]:
+        raise InputError(f"there is no file {absent[0]}")
+    image = files.pop("image")
+    if not files:
+        raise InputError(f"it has no mask in any of the columns {', '.join(STRUCTURES)}")
+    methods = sorted((image.parent.parent / "predicted").glob("*/"))
+    predictions = {method.name: method / f"{image.stem}.png" for method in methods}
+    predictions = {name: file for name, file in predictions.items() if file.is_file()}
+    return Row(given["dataset"], modality, split, given.get("group", ""), image, files, predictions)

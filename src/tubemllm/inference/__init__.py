@@ -1,1 +1,0 @@
-"""Running a model, on ONNX Runtime or PyTorch."""

@@ -1,1 +1,0 @@
-"""Running BAGEL on the PyTorch engine."""

@@ -1,0 +1,1 @@
+"""Files by name: finding, pairing, hashing and writing them, and tables."""

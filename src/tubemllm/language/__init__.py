@@ -1,1 +1,0 @@
-"""Prompts, replies, the tokenizer and the layout of a token sequence."""

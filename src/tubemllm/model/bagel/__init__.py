@@ -1,1 +1,0 @@
-"""BAGEL-7B-MoT: its own parts around the shared transformer, and its files."""

@@ -1,0 +1,1 @@
+"""`bagel-7b`: the paper's full-size model."""

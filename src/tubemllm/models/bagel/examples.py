@@ -1,0 +1,130 @@
+"""TubeMData's samples as BAGEL learns from them: whole pictures, one sequence each."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from tubemllm.core.sequence import PADDING, Kind
+from tubemllm.datasets.candidates import cut_window
+from tubemllm.datasets.tasks import Sample
+from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.dialogue.answers import kind_of_image
+from tubemllm.dialogue.replies import drawing_asked_for, is_only_a_drawing
+from tubemllm.errors import InputError
+from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
+from tubemllm.models.bagel.network import TOKEN_VALUES
+from tubemllm.models.bagel.pictures import Picture
+from tubemllm.models.bagel.standard_prompts import WHICH_KIND, standard_prompt
+from tubemllm.models.bagel.tokenizer import BagelTokenizer
+from tubemllm.models.nano.mask_batches import weighted_choice
+from tubemllm.training.flow_matching import draw_noise
+from tubemllm.training.settings import BagelSettings
+from tubemllm.training.transcripts import Transcript, conversation, transcript
+
+STANDARD_PROMPT_SHARE = 0.25  # of the masks
+WHICH_KIND_SHARE = 0.02  # of the conversations
+
+
+@dataclass(frozen=True)
+class Target:
+    prompt: list[int]
+    pixels: np.ndarray  # the mask, as the VAE reads it
+    noise: np.ndarray
+    time: np.ndarray
+    # For each picture's latent and its vision tokens in turn, and then for the prompt.
+    is_dropped: list[bool]
+    rng: Generator | None = None  # samples the VAE's posterior
+
+
+@dataclass(frozen=True)
+class Example:
+    """Pictures, and then a mask to draw, a conversation, or both."""
+
+    pictures: list[Picture]
+    target: Target | None = None
+    talk: Transcript | None = None
+
+    def tokens(self) -> Counter[str]:
+        """How many of them each loss is a mean over."""
+        return Counter(
+            mask=self.target.noise[0, 0].size if self.target else 0,
+            text=sum(each != PADDING for each in self.talk.targets) if self.talk else 0,
+        )
+
+
+class Examples:
+    def __init__(
+        self,
+        data: TubeMData,
+        split: str,
+        settings: BagelSettings,
+        config: BagelConfig,
+        tokenizer: BagelTokenizer,
+    ) -> None:
+        self.settings, self.config, self.tokenizer = settings, config, tokenizer
+        sources = data.sources(split)
+        self.shares = settings.datasets or {source.dataset: 1.0 for source in sources}
+        self.sources = {s.name: s for s in sources if s.dataset in self.shares}
+        self.talks: dict[str, list[Sample]] = {}
+        self.drawings: dict[str, list[Sample]] = {}
+        for sample in data.samples(split):
+            if source := self.sources.get(sample.source):
+                self.talks.setdefault(source.dataset, []).append(sample)
+                if is_only_a_drawing(sample.reply) and _structure(sample) in source.coverage:
+                    self.drawings.setdefault(source.dataset, []).append(sample)
+
+    def require_enough(self) -> None:
+        if not self.drawings:
+            raise InputError("the data has no train samples of masks: build it with `--samples`")
+        if missing := sorted(self.settings.datasets.keys() - self.talks.keys()):
+            raise InputError(f"the config names {missing}, and the data has no train samples of it")
+
+    def step(self, seed: int, rank: int = 0, processes: int = 1) -> list[Example]:
+        """One process's share. Each has the same kinds in the same order, as sharding needs."""
+        makers = [self._drawing] * self.settings.masks + [self._talk] * self.settings.conversations
+        places = range(rank, len(makers), processes)
+        return [makers[place](np.random.default_rng([seed, place])) for place in places]
+
+    def _drawing(self, rng: Generator) -> Example:
+        sample, settings = self._pick(self.drawings, rng), self.settings
+        source, drawing = self.sources[sample.source], str(drawing_asked_for(sample.reply))
+        given = [source.mask(sample.masks[0])] if drawing == "refined" else []
+        *pictures, label = self._prepare(source.image, *given, source.label(_structure(sample)))
+        is_standard = rng.random() < STANDARD_PROMPT_SHARE
+        prompt = standard_prompt(sample.modality, drawing) if is_standard else sample.prompt
+        odds = {
+            Kind.CLEAN_LATENT: settings.latent_dropout,
+            Kind.VISION: settings.vision_dropout,
+            Kind.TEXT: settings.text_dropout,
+        }
+        kinds = [Kind.CLEAN_LATENT, Kind.VISION] * len(pictures) + [Kind.TEXT]
+        is_dropped = [rng.random() < odds[kind] for kind in kinds]
+        grid = (side // TOKEN_SIDE for side in label.for_vae.shape[2:])
+        noise, time = draw_noise((1, TOKEN_VALUES, *grid), rng)
+        ids = self.tokenizer.prompt(prompt)
+        return Example(pictures, Target(ids, label.for_vae, noise, time, is_dropped, rng))
+
+    def _talk(self, rng: Generator) -> Example:
+        sample, say = self._pick(self.talks, rng), self.tokenizer
+        source = self.sources[sample.source]
+        if rng.random() < WHICH_KIND_SHARE:
+            answer = say.reply(kind_of_image(source.modality))
+            talk = transcript([(say.prompt(WHICH_KIND), False), (answer, True)])
+            return Example(self._prepare(source.image), talk=talk)
+        # An unaided answer may be about a window, which is then all that the model is shown.
+        window = None if sample.aided else sample.window
+        pictures = (cut_window(p, window) for p in (source.image, *map(source.mask, sample.masks)))
+        return Example(self._prepare(*pictures), talk=conversation(sample, say, whole=True))
+
+    def _pick(self, datasets: dict[str, list[Sample]], rng: Generator) -> Sample:
+        samples = datasets[weighted_choice({name: self.shares[name] for name in datasets}, rng)]
+        return samples[rng.integers(len(samples))]
+
+    def _prepare(self, *pictures: np.ndarray) -> list[Picture]:
+        return [Picture.prepare(pixels, self.config) for pixels in pictures]
+
+
+def _structure(sample: Sample) -> str:
+    return str(drawing_asked_for(sample.reply)).replace("refined", "vessels")

@@ -1,0 +1,43 @@
+"""An image or a mask at the two sizes at which BAGEL reads it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tubemllm.imaging.resize import resize_mask
+from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
+
+
+class Picture(NamedTuple):
+    """Each is [1, 3, row, column], from −1 to 1."""
+
+    for_vae: np.ndarray
+    for_vision: np.ndarray
+
+    @classmethod
+    def prepare(cls, pixels: np.ndarray, config: BagelConfig) -> "Picture":
+        """From RGB, or from a boolean mask, which keeps its topology."""
+        shape = fitted(pixels.shape, config.latent_sides, TOKEN_SIDE)
+        if pixels.dtype == bool:
+            pixels = resize_mask(pixels, shape) * np.uint8(255)
+        large = Image.fromarray(pixels).convert("RGB").resize(shape[::-1], Image.Resampling.BICUBIC)
+        shape = fitted(shape, config.vision_sides, config.vision.patch)
+        small = large.resize(shape[::-1], Image.Resampling.BICUBIC)
+        return cls(_signed(large), _signed(small))
+
+
+def fitted(shape: tuple[int, ...], sides: tuple[int, ...], stride: int) -> tuple[int, int]:
+    """BAGEL's rule. Its limit on area lies beyond any size that its grids allow."""
+
+    def scaled(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
+        height, width = (max(1, round(round(side * factor) / stride)) * stride for side in shape)
+        return height, width
+
+    shape, (shortest, longest) = shape[:2], sides
+    shape = scaled(shape, max(min(longest / max(shape), 1), shortest / min(shape)))
+    return scaled(shape, min(longest / max(shape), 1))
+
+
+def _signed(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1

@@ -1,0 +1,1 @@
+"""`nano`: the paper's design at a size for CPUs."""

@@ -1,0 +1,103 @@
+"""A model folder's `config.json`: the network's sizes and how it is run."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from tubemllm.errors import InputError
+from tubemllm.validity import with_tuples
+
+FORMAT_VERSION = 1
+PACKAGED_MODEL = Path(__file__).parents[2] / "packaged"
+MODALITIES = ("fundus", "xray")
+STRUCTURES = ("vessels", "arteries", "veins", "disc")
+PATCH = 32  # pixels along a token's side
+CELL = 4  # pixels along a latent cell's side
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerConfig:
+    width: int
+    mlp_width: int
+    layers: int
+    heads: int
+    key_value_heads: int
+    rope_theta: float
+    # One per head: the penalty on each patch of distance. Empty for BAGEL's plain attention.
+    distance_slopes: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    transformer: TransformerConfig
+    vision_widths: tuple[int, ...]  # at strides 2, 4, 8, 16 and 32
+    latent_widths: tuple[int, ...]  # at strides 4, 8 and 16
+    latent_channels: int = 8
+    reply_slots: int = 512  # the reply vocabulary can grow to this without changing a shape
+    word_pieces: int = 0  # the frozen word table's size
+    word_width: int = 96
+    # The sampler's times. t = 1 is noise, and the last step ends at 0.
+    times: tuple[float, ...] = (1.0, 0.5, 0.25)
+    start_from_noise: bool = False
+    attends_to_image: bool = True  # an ablation hides the image's tokens from the latents
+    # The long side of the field of view, in pixels, as the network sees it.
+    field_width: dict[str, int] = field(default_factory=lambda: {"fundus": 640, "xray": 416})
+    threshold: dict[str, float] = field(default_factory=lambda: {"fundus": 0.5, "xray": 0.5})
+    screens_pictures: bool = False  # calls a picture with too few or odd vessels ungradable
+    # A model that was tuned to one kind of image:
+    modality: str = ""  # takes every image for this, unless it is empty
+    bright_vessels: bool = False  # sees each image inverted
+    structures: tuple[str, ...] = STRUCTURES  # can still draw these
+
+    def save(self, folder: Path) -> None:
+        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
+        (folder / "config.json").write_text(json.dumps(stored, indent=2) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "ModelConfig":
+        path = folder / "config.json"
+        try:
+            stored = json.loads(path.read_bytes(), object_hook=with_tuples)
+            version = stored.pop("format_version")
+            if version == FORMAT_VERSION:
+                return cls(transformer=TransformerConfig(**stored.pop("transformer")), **stored)
+        except FileNotFoundError:
+            raise InputError(f"{folder} is not a model folder: it has no config.json") from None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is not a TubeMLLM model's config: {error}") from error
+        raise InputError(
+            f"{folder} has model format {version}, and this release reads {FORMAT_VERSION}: "
+            "upgrade tubemllm"
+        )
+
+
+PRESETS = {
+    "nano": ModelConfig(
+        transformer=TransformerConfig(
+            width=128,
+            mlp_width=256,
+            layers=3,
+            heads=4,
+            key_value_heads=4,
+            rope_theta=1000.0,
+            distance_slopes=(1.5, 0.7, 0.25, 0.0),
+        ),
+        vision_widths=(32, 48, 96, 128, 128),
+        latent_widths=(32, 48, 64),
+    ),
+    # Too small to be of use: it takes the real code path in seconds.
+    "debug": ModelConfig(
+        transformer=TransformerConfig(
+            width=32,
+            mlp_width=48,
+            layers=2,
+            heads=2,
+            key_value_heads=1,
+            rope_theta=1000.0,
+            distance_slopes=(1.0, 0.0),
+        ),
+        vision_widths=(8, 16, 16, 16, 16),
+        latent_widths=(16, 16, 16),
+        field_width={"fundus": 192, "xray": 192},
+    ),
+}

@@ -1,0 +1,92 @@
+"""`nano`'s way from images, masks and noisy latents into the transformer, and out again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tubemllm.core import flow
+from tubemllm.core.context import Piece, picture_piece, text_piece
+from tubemllm.core.engine import Engine
+from tubemllm.core.flow import Array
+from tubemllm.core.sampler import Estimate
+from tubemllm.core.sequence import Kind, Segment
+from tubemllm.dialogue.replies import PICTURE_MARKERS
+from tubemllm.models.nano.config import CELL, PATCH, ModelConfig
+from tubemllm.topology.fragments import loose_fragments
+
+
+class EncodedImage:
+    """A batch of normalised images, and the maker of the pieces of their sequence."""
+
+    def __init__(self, engine: Engine[ModelConfig], images: np.ndarray) -> None:
+        self.engine = engine
+        self.batch = len(images)
+        self.grid = images.shape[2] // PATCH, images.shape[3] // PATCH
+        self._markers = engine.run("text_embedding", np.tile(PICTURE_MARKERS, (self.batch, 1)))
+        tokens, self.detail = engine.run("vision", images)
+        self.piece = self.picture(Kind.VISION, tokens)
+
+    def picture(self, kind: Kind, patches: Array) -> Piece:
+        return picture_piece(self.engine, kind, self.grid, patches, self._markers)
+
+    def text(self, texts: Sequence[Sequence[int]]) -> Piece:
+        return text_piece(self.engine, texts)
+
+    def empty_latent(self) -> np.ndarray:
+        """Zeros for a latent and its channel of fragments."""
+        channels = self.engine.config.latent_channels + 1
+        return np.zeros((self.batch, channels, *self.detail.shape[2:]), np.float32)
+
+    def encode_mask(self, masks: np.ndarray) -> tuple[Piece, Array]:
+        """Boolean masks, [batch, row, column], as a clean segment and as a marked latent."""
+        latent = self.engine.run("mask_encoder", masks[:, None].astype(np.float32))
+        marked = self.engine.concat([latent, fragment_channel(masks)], 1)
+        time = np.zeros(self.batch, np.float32)
+        tokens, *_ = self.engine.run("patch_encoder", marked, marked, self.detail, time)
+        return self.picture(Kind.CLEAN_LATENT, tokens), marked
+
+
+class NanoCanvas:
+    def __init__(self, image: EncodedImage, given: Array = None) -> None:
+        """`given` is the marked latent of the mask under refinement."""
+        self.image, self.engine = image, image.engine
+        self.given = image.empty_latent() if given is None else given
+        self.segment = Segment.picture(Kind.NOISY_LATENT, image.grid, image.batch)
+        self.times = self.engine.config.times
+
+    def first_latent(self) -> np.ndarray:
+        latent = self.image.empty_latent()[:, :-1]
+        if self.engine.config.start_from_noise:
+            return np.random.default_rng(0).standard_normal(latent.shape, np.float32)
+        return latent
+
+    def embed(
+        self, latent: Array, time: np.ndarray, previous: Estimate | None
+    ) -> tuple[Piece, list[Array]]:
+        engine, image = self.engine, self.image
+        if previous and not engine.config.start_from_noise:
+            fragments = fragment_channel(engine.numpy(previous.logits)[:, 0] > 0)
+        else:
+            fragments = image.empty_latent()[:, -1:]
+        marked = engine.concat([latent, fragments], 1)
+        tokens, *skips = engine.run("patch_encoder", marked, self.given, image.detail, time)
+        return image.picture(Kind.NOISY_LATENT, tokens), skips
+
+    def predict(
+        self, hidden: Array, skips: list[Array], latent: Array, time: np.ndarray
+    ) -> Estimate:
+        engine = self.engine
+        clean = engine.run("patch_decoder", hidden, *skips)
+        times = engine.array(time)[:, None, None, None]
+        velocity = flow.velocity_towards(clean, engine.array(latent), times)
+        return Estimate(clean, velocity, engine.run("mask_decoder", clean))
+
+
+def fragment_channel(masks: np.ndarray) -> np.ndarray:
+    """Which latent cells hold a loose fragment. Convolutions cannot trace that themselves."""
+    batch, height, width = masks.shape
+    channel = np.zeros((batch, 1, height // CELL, width // CELL), np.float32)
+    for cells, mask in zip(channel[:, 0], masks, strict=True):
+        rows, columns = loose_fragments(mask)
+        cells[rows // CELL, columns // CELL] = 2
+    return channel

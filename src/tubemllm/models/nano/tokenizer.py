@@ -1,0 +1,102 @@
+"""Text to ids: the reply vocabulary comes first, then the word pieces that prompts use."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import tokenizers
+
+from tubemllm.dialogue.replies import END, START
+from tubemllm.errors import InputError
+
+WORD_PIECES = "word_pieces.json"
+REPLY_TOKENS = "reply_tokens.json"
+
+
+class Vocabulary(Protocol):
+    """What the text loop needs of any model's tokenizer. A turn runs from start to end."""
+
+    longest_reply: int  # in ids
+    draws_any_prompt: bool  # it was never taught replies, so it cannot say what a prompt asks for
+
+    def __len__(self) -> int:
+        """The model may say the ids below this."""
+
+    def can_read(self, prompt: str) -> bool: ...
+
+    def prompt(self, text: str) -> list[int]: ...
+
+    def opening(self, situation: Sequence[str], prompt: str) -> list[int]:
+        """The turns before the model's first reply."""
+
+    def reply(self, tokens: Iterable[str]) -> list[int]: ...
+
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        """The reverse of `reply`, for the ids between start and end."""
+
+
+def open_pieces(stored: str) -> Any:
+    """A Hugging Face tokenizer from its JSON.
+
+    Release 1 of `tokenizers` has to compile it. Release 0.23, which `transformers` needs, cannot.
+    """
+    pieces = tokenizers.Tokenizer.from_str(stored)
+    return pieces if tokenizers.__version__.startswith("0.") else pieces.compile()
+
+
+class Tokenizer:
+    longest_reply = 48
+    draws_any_prompt = False
+
+    def __init__(self, pieces: str, reply_tokens: Sequence[str], reply_slots: int) -> None:
+        """`pieces` is a Hugging Face tokenizer's JSON."""
+        self._stored_pieces = pieces
+        self._pieces = open_pieces(pieces)
+        self._slots = reply_slots
+        self.reply_tokens: list[str] = []
+        self.ids: dict[str, int] = {}
+        self.extend(reply_tokens)
+
+    @classmethod
+    def load(cls, folder: Path, reply_slots: int) -> "Tokenizer":
+        try:
+            tokens = json.loads((folder / REPLY_TOKENS).read_bytes())
+            return cls((folder / WORD_PIECES).read_text("utf-8"), tokens, reply_slots)
+        except Exception as error:  # the tokenizers library raises plain Exceptions
+            raise InputError(f"cannot load the tokenizer in {folder}: {error}") from error
+
+    def save(self, folder: Path) -> None:
+        (folder / WORD_PIECES).write_text(self._stored_pieces, "utf-8")
+        (folder / REPLY_TOKENS).write_text(json.dumps(self.reply_tokens) + "\n", "utf-8")
+
+    def extend(self, tokens: Iterable[str]) -> None:
+        """Give new reply tokens the free slots. Old ones keep their ids."""
+        self.reply_tokens = list(dict.fromkeys([*self.reply_tokens, *tokens]))
+        if len(self.reply_tokens) > self._slots:
+            raise InputError(f"the model has room for {self._slots} reply tokens, no more")
+        self.ids = {token: index for index, token in enumerate(self.reply_tokens)}
+
+    def __len__(self) -> int:
+        return len(self.reply_tokens)
+
+    def can_read(self, prompt: str) -> bool:
+        """Other scripts have no word pieces, so the model would be guessing. β is as in β0."""
+        letters = [letter.isascii() or letter == "β" for letter in prompt if letter.isalpha()]
+        return 2 * sum(letters) > len(letters)
+
+    def prompt(self, text: str) -> list[int]:
+        """A user's text. Nothing that a user types can become a reply token."""
+        pieces = self._pieces.encode(text, add_special_tokens=False).ids
+        return [self.ids[START], *(self._slots + piece for piece in pieces), self.ids[END]]
+
+    def opening(self, situation: Sequence[str], prompt: str) -> list[int]:
+        if not all(token in self.ids for token in situation):
+            raise InputError("this model was trained on masks only, so it cannot read prompts")
+        return [*self.reply(situation), *self.prompt(prompt)]
+
+    def reply(self, tokens: Iterable[str]) -> list[int]:
+        return [self.ids[token] for token in (START, *tokens, END)]
+
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        return [self.reply_tokens[index] for index in ids]

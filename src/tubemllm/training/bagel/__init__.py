@@ -1,1 +1,0 @@
-"""The paper's recipe: fine-tuning BAGEL, whole or with LoRA."""
