@@ -10,7 +10,7 @@ import numpy as np
 from tubemllm.core.engine import Engine
 from tubemllm.dialogue.dialogue import Dialogue, Reply
 from tubemllm.errors import DeclinedError, InputError
-from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.picture import Picture, open_picture
 from tubemllm.imaging.read import Source, read_mask, require_same_size
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.models.loading import ViewMaker, open_model
@@ -67,24 +67,25 @@ class TubeMLLM:
     def __call__(
         self,
         prompt: str,
-        image: Source,
+        image: Source | Picture,
         *masks: Source,
         modality: str | None = None,
         frame: int | None = None,
         reconnect: bool = True,
         unaided: bool = False,
+        threshold: float | None = None,
     ) -> Reply:
         """Reply to any request about an image and up to two masks, A and B (equation 1).
 
         `unaided` has the model estimate and judge without exact measurements, as in the paper.
         """
         require_usable_prompt(prompt)
-        view, given = self.look(image, *masks, modality=modality, frame=frame)
+        view, given = self.look(image, *masks, modality=modality, frame=frame, threshold=threshold)
         return Dialogue(view, self.tokenizer, prompt, given, not unaided).reply(reconnect)
 
     def segment(
         self,
-        image: Source,
+        image: Source | Picture,
         prompt: str | None = None,
         reconnect: bool = True,
         *,
@@ -100,15 +101,17 @@ class TubeMLLM:
 
     def refine(
         self,
-        image: Source,
+        image: Source | Picture,
         mask: Source,
         prompt: str | None = None,
         reconnect: bool = True,
         *,
         modality: str | None = None,
         frame: int | None = None,
+        threshold: float | None = None,
     ) -> Segmentation:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
+        mask = read_mask(mask, threshold)
         if prompt is None or self._is_drawn_unread(prompt):
             view, (given,) = self.look(image, mask, modality=modality, frame=frame)
             return view.refine(view.read_mask(given), reconnect, prompt)
@@ -118,18 +121,27 @@ class TubeMLLM:
     def ask(
         self,
         question: str,
-        image: Source,
+        image: Source | Picture,
         *masks: Source,
         modality: str | None = None,
         frame: int | None = None,
         unaided: bool = False,
+        threshold: float | None = None,
     ) -> Reply:
         """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
-        return self(question, image, *masks, modality=modality, frame=frame, unaided=unaided)
+        return self(
+            question,
+            image,
+            *masks,
+            modality=modality,
+            frame=frame,
+            unaided=unaided,
+            threshold=threshold,
+        )
 
     def measure(
         self,
-        image: Source,
+        image: Source | Picture,
         mask: Source | None = None,
         *,
         modality: str | None = None,
@@ -137,6 +149,7 @@ class TubeMLLM:
         spacing: Spacing | str | None = None,
         between: Sequence[Sequence[float]] | None = None,
         is_edit: bool = False,
+        threshold: float | None = None,
     ) -> "Measurements":
         """The biomarkers of the model's mask, or of a given one as it is. See `.values`.
 
@@ -150,7 +163,9 @@ class TubeMLLM:
             spacing = parse_spacing(str(spacing))
         picture = open_picture(image)
         pixels = picture.frame(frame)
-        view, given = self.look(pixels, *([] if mask is None else [mask]), modality=modality)
+        view, given = self.look(
+            pixels, *([] if mask is None else [mask]), modality=modality, threshold=threshold
+        )
         spacing = spacing or picture.spacing
         return measure(view, pixels, next(iter(given), None), spacing, between, is_edit)
 
@@ -159,7 +174,12 @@ class TubeMLLM:
         return self.tokenizer.draws_any_prompt
 
     def look(
-        self, image: Source, *masks: Source, modality: str | None = None, frame: int | None = None
+        self,
+        image: Source | Picture,
+        *masks: Source,
+        modality: str | None = None,
+        frame: int | None = None,
+        threshold: float | None = None,
     ) -> tuple[BaseView, list[np.ndarray]]:
         """The encoded image that all requests start from, and the masks as arrays."""
         if modality not in (None, *MODALITIES):
@@ -167,7 +187,7 @@ class TubeMLLM:
         if len(masks) > 2:
             raise InputError(f"at most two masks can be given, not {len(masks)}")
         pixels = open_picture(image).frame(frame)
-        given = [read_mask(mask) for mask in masks]
+        given = [read_mask(mask, threshold) for mask in masks]
         if min(pixels.shape[:2]) < SHORTEST_SIDE:
             raise InputError(
                 f"the image is {pixels.shape[1]}×{pixels.shape[0]} pixels; "

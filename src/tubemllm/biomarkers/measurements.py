@@ -21,6 +21,7 @@ from tubemllm.biomarkers.readings import (
 )
 from tubemllm.biomarkers.stenosis import Profile
 from tubemllm.biomarkers.tree import NO_WIDTH, TOO_SHORT, stretches
+from tubemllm.imaging.spacing import Spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Measurements:
     mask: np.ndarray | None = field(default=None, repr=False)
     quality: float | None = None
     reason: str = ""  # why the picture is ungradable, if it is
+    warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
+    spacing: Spacing | None = None  # the one that was used
 
     @property
     def status(self) -> str:

@@ -1,7 +1,7 @@
 """The text loop: the model replies, and the program draws and measures what the reply names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Reply:
     modality: str
     declined: bool = False
     segmentation: Segmentation | None = None  # what the model drew, if anything
+    warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
 
     @property
     def mask(self) -> np.ndarray | None:

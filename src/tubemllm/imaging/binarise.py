@@ -16,7 +16,7 @@ _LARGEST_LABEL = 32
 _ADVICE = "a mask has one foreground value on black"
 
 
-def binarise(pixels: np.ndarray) -> np.ndarray:
+def binarise(pixels: np.ndarray, threshold: float | None = None) -> np.ndarray:
     """Return the foreground of H×W×1 or H×W×3 `pixels` as a boolean H×W array."""
     if pixels.shape[2] == 3 and (pixels[..., 1:] == pixels[..., :-1]).all():
         pixels = pixels[..., :1]
@@ -45,6 +45,8 @@ def binarise(pixels: np.ndarray) -> np.ndarray:
         raise InputError(f"it looks like a photograph, or holds several classes; {_ADVICE}")
     if not is_grey and _has_several_hues(pixels):
         raise InputError(f"it holds several classes (colours); {_ADVICE}")
+    if threshold is not None:
+        return brightness >= threshold * (1 if brightest <= 1 else 255)
     is_probability = pixels.dtype.kind == "f" and is_grey and brightest <= 1
     return brightness >= 0.5 if is_probability else brightness >= level / 2
 

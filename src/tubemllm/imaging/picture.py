@@ -56,11 +56,13 @@ class Picture:
                 yield number, self._decode(number)
 
 
-def open_picture(source: Source) -> Picture:
+def open_picture(source: Source | Picture) -> Picture:
     """Open a path, the bytes of a file, a NumPy array or a Pillow image.
 
     DICOM is decoded as its frames are asked for, and anything else at once.
     """
+    if isinstance(source, Picture):
+        return source
     description = describe(source, "image")
     with naming_failures(description):
         loaded = load(source)

@@ -22,7 +22,7 @@ def read_image(source: Source) -> np.ndarray:
     return open_picture(source).frame()
 
 
-def read_mask(source: Source) -> np.ndarray:
+def read_mask(source: Source, threshold: float | None = None) -> np.ndarray:
     """Return a mask's foreground as a boolean H×W array.
 
     Of two values or colours, the brighter is the foreground. Smoothed and JPEG edges are cut at
@@ -41,7 +41,7 @@ def read_mask(source: Source) -> np.ndarray:
             colour = on_black(colour, alpha)
             if not colour.any() and np.ptp(alpha) > 0:  # Black strokes on a transparent layer.
                 colour = alpha
-        return binarise(colour)
+        return binarise(colour, threshold)
 
 
 def require_same_size(

@@ -50,7 +50,7 @@ def measure(
     if reason and not vessels.any():
         values = dict.fromkeys(found.values)
         found = replace(found, values=values, reasons=dict.fromkeys(values, reason))
-    return replace(found, mask=vessels, quality=quality, reason=reason)
+    return replace(found, mask=vessels, quality=quality, reason=reason, spacing=spacing)
 
 
 def fundus_structures(view: BaseView) -> dict[str, Any]:

@@ -31,6 +31,7 @@ class Segmentation:
     _probability: np.ndarray = field(repr=False)
     quality: float | None = None  # from 0 to 1: the Dice to expect of this picture's vessels
     reason: str = ""  # why the picture is ungradable, if it is
+    warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
 
     @property
     def status(self) -> str:

@@ -51,6 +51,7 @@ class Graded(BaseModel):
     status: str = Field(description="ok or ungradable")
     reason: str = Field(description="Why the picture is ungradable, if it is")
     quality: float | None = Field(description="From 0 to 1: the Dice to expect")
+    warnings: list[str]
 
 
 class Drawing(Mask, Graded):
@@ -75,12 +76,19 @@ class Answer(BaseModel):
     text: str
     value: bool | int | str | None
     declined: bool
+    warnings: list[str]
     drawing: Drawing | None = Field(description="What the model drew in order to reply")
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
         drawing = Drawing.of(reply.segmentation) if reply.segmentation else None
-        return cls(text=reply.text, value=reply.value, declined=reply.declined, drawing=drawing)
+        return cls(
+            text=reply.text,
+            value=reply.value,
+            declined=reply.declined,
+            warnings=reply.warnings,
+            drawing=drawing,
+        )
 
 
 class Regions(BaseModel):
