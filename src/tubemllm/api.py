@@ -9,13 +9,13 @@ import numpy as np
 
 from tubemllm.core.engine import Engine
 from tubemllm.dialogue.dialogue import Dialogue, Reply
+from tubemllm.domain import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import Picture, open_picture
 from tubemllm.imaging.read import Source, read_mask, require_same_size
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.models.loading import ViewMaker, open_model
 from tubemllm.models.locate import locate
-from tubemllm.models.nano.config import MODALITIES
 from tubemllm.models.nano.tokenizer import Vocabulary
 from tubemllm.models.nano.view import View
 from tubemllm.pipeline.base_view import BaseView

@@ -9,9 +9,10 @@ import numpy as np
 from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.rows import FIELD_WIDTH
+from tubemllm.domain import MODALITIES
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
-from tubemllm.pipeline.segmentation import LIMITS, finish, mend
+from tubemllm.pipeline.segmentation import finish, mend
 
 if TYPE_CHECKING:
     from tubemllm.benchmark.baselines.predictor import Predictor
@@ -56,5 +57,5 @@ def _three_ways(
     """A fragment is small if reconnection would drop it, failing a bridge."""
     count, pieces = topology.label_components(raw)
     areas = np.bincount(pieces[raw], minlength=count + 1)
-    is_kept = areas >= LIMITS[modality].smallest_kept * frame.scale**2
+    is_kept = areas >= MODALITIES[modality].smallest_kept * frame.scale**2
     return dict(zip(WAYS, (raw, is_kept[pieces], joined), strict=True))

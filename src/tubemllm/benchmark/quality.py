@@ -9,7 +9,7 @@ from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
 from tubemllm.datasets.appearance import smooth_noise
-from tubemllm.models.nano.config import MODALITIES
+from tubemllm.domain import MODALITIES
 
 TASKS = [f"{modality} quality, {kind}" for modality in MODALITIES for kind in ("clean", "spoilt")]
 

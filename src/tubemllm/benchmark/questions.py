@@ -9,8 +9,8 @@ from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result
 from tubemllm.datasets.candidates import HARD_FAULTS, is_better, quality, synthetic_masks
 from tubemllm.datasets.manifest import Row
+from tubemllm.domain import MODALITIES
 from tubemllm.imaging.read import read_mask
-from tubemllm.models.nano.config import MODALITIES
 from tubemllm.topology import COUNTERS
 
 PAIRS_PER_IMAGE = 3

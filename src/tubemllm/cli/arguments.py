@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tubemllm.models.nano.config import MODALITIES
+from tubemllm.domain import MODALITIES
 
 MODEL_HELP = "a folder or a Hugging Face repository (default: the packaged model)"
 

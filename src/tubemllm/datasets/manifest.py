@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from tubemllm.dialogue.prompts import SPLITS
-from tubemllm.dialogue.replies import STRUCTURES
+from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.errors import InputError
 from tubemllm.io.files import pair_files
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.io.spreadsheet import read_table
-from tubemllm.models.nano.config import MODALITIES
 
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
@@ -98,7 +97,7 @@ def _row(header: list[str], cells: list[str], folder: Path) -> Row:
     if missing := [name for name in REQUIRED_COLUMNS if name not in given]:
         raise InputError(f"its {missing[0]} is empty")
     modality, split = given["modality"].lower().replace("-", ""), given["split"].lower()
-    for value, allowed in ((modality, MODALITIES + OTHER_MODALITIES), (split, SPLITS)):
+    for value, allowed in ((modality, (*MODALITIES, *OTHER_MODALITIES)), (split, SPLITS)):
         if value not in allowed:
             raise InputError(f"{value!r} is not one of {', '.join(allowed)}")
     files = {

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tubemllm.datasets.manifest import Row
+from tubemllm.domain import STRUCTURES
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.read import read_image, read_mask, require_same_size
 from tubemllm.imaging.resize import centreline_links, draw_paths, resize, resize_mask
@@ -49,7 +50,7 @@ class Source:
 
     def add_label(self, structure: str, mask: np.ndarray) -> None:
         self.coverage[structure] = resize(mask.astype(np.uint8) * 255, self.image.shape)
-        if structure == "disc":
+        if STRUCTURES[structure].geometry != "tube":
             self.centrelines[structure] = np.zeros((0, 2, 2), np.float32)
             return
         links = centreline_links(mask)

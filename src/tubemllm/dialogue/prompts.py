@@ -19,7 +19,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tubemllm.dialogue.replies import RELATIONS
-from tubemllm.models.nano.config import MODALITIES
+from tubemllm.domain import MODALITIES
 
 QUANTITIES = ("components", "loops")
 INTENTS: tuple[str, ...] = (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tubemllm.models.nano.config import STRUCTURES
+from tubemllm.domain import STRUCTURES
 
 DRAWINGS = (*STRUCTURES, "refined")
 START, END = "<start>", "<end>"

@@ -1,1 +1,20 @@
-"""The terms of the field, each declared once."""
+"""What the product knows of: one record for each structure and each modality.
+
+Everything else passes their names around, and looks the rest up in `STRUCTURES` and `MODALITIES`.
+"""
+
+from tubemllm.domain.modalities import FUNDUS, MODALITIES, XRAY, Modality
+from tubemllm.domain.structures import ARTERIES, DISC, STRUCTURES, VEINS, VESSELS, Structure
+
+__all__ = [
+    "ARTERIES",
+    "DISC",
+    "FUNDUS",
+    "MODALITIES",
+    "STRUCTURES",
+    "VEINS",
+    "VESSELS",
+    "XRAY",
+    "Modality",
+    "Structure",
+]

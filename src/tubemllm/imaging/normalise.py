@@ -3,15 +3,14 @@
 import cv2
 import numpy as np
 
+from tubemllm.domain import FUNDUS, MODALITIES
+
 COARSE = 8  # blurs are taken on an image this many times smaller
 BACKGROUND_SIGMA = 14
 CONTRAST_SIGMA = 56
-# Keeps a blank area's noise from being blown up. In an angiogram it is much higher, because
-# depth of contrast is what tells an artery from a rib.
-LEAST_CONTRAST = {"fundus": 0.008, "xray": 0.05}
 
 
-def normalise(image: np.ndarray, field: np.ndarray, modality: str = "fundus") -> np.ndarray:
+def normalise(image: np.ndarray, field: np.ndarray, modality: str = FUNDUS.name) -> np.ndarray:
     """RGB from 0 to 255, with sides that are multiples of 8, to [4, row, column].
 
     Three channels hold each colour's contrast to its surroundings, in units of the green
@@ -35,7 +34,7 @@ def normalise(image: np.ndarray, field: np.ndarray, modality: str = "fundus") ->
         gain = 1 / (background + 0.25 * brightness + 2)
         channel[:] = (plane - cv2.resize(background, size)) * cv2.resize(gain, size) * inside
     spread = local_mean(_reduce(np.minimum(np.abs(channels[1]), 0.2)), CONTRAST_SIGMA)
-    channels[:3] *= cv2.resize(0.2 / (spread + LEAST_CONTRAST[modality]), size)
+    channels[:3] *= cv2.resize(0.2 / (spread + MODALITIES[modality].least_contrast), size)
     surroundings = local_mean(np.mean(coarse, axis=0), CONTRAST_SIGMA)
     channels[3] = cv2.resize((brightness - surroundings) / (surroundings + 4), size) * inside * 2
     return 3 * np.tanh(channels, out=channels)

@@ -5,16 +5,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from tubemllm.domain import STRUCTURES
 from tubemllm.imaging.resize import resize
 from tubemllm.io.atomic import replacing
 
 LONGEST_OVERLAY = 1280
-COLOURS = {
-    "vessels": (0, 255, 255),
-    "arteries": (255, 255, 255),
-    "veins": (0, 110, 255),
-    "disc": (0, 110, 255),
-}
 BRIDGE_COLOUR = (255, 255, 0)
 OPACITY = 0.6
 
@@ -43,7 +38,7 @@ def draw_overlay(
     cover = mask.view(np.uint8) * np.uint8(255 * OPACITY)
     if scale < 1:
         image, cover = resize(image, shape), resize(cover, shape)
-    tint = cv2.merge([cv2.multiply(cover, level / 255) for level in COLOURS[structure]])
+    tint = cv2.merge([cv2.multiply(cover, level / 255) for level in STRUCTURES[structure].colour])
     overlay = cv2.add(cv2.multiply(image, cv2.merge([~cover] * 3), scale=1 / 255), tint)
     for path in bridges:
         row, column = (path[len(path) // 2] * scale).astype(int).tolist()

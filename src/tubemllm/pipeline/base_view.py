@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tubemllm.core.context import Context, Piece
-from tubemllm.dialogue.replies import STRUCTURES
+from tubemllm.domain import STRUCTURES
 from tubemllm.errors import DeclinedError
 from tubemllm.imaging.frame import Frame
 from tubemllm.pipeline.quality import Assessment
@@ -37,7 +37,7 @@ class BaseView(ABC):
     """
 
     context: Context  # with the image read
-    structures: tuple[str, ...] = STRUCTURES  # that the model can draw
+    structures: tuple[str, ...] = tuple(STRUCTURES)  # that the model can draw
     keep_ungradable = False
 
     def __init__(self, frame: Frame, modality: str, threshold: float) -> None:

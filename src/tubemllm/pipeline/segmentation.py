@@ -8,14 +8,13 @@ import cv2
 import numpy as np
 
 from tubemllm import topology
+from tubemllm.domain import MODALITIES, STRUCTURES, Structure
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import centreline_links, draw_paths, resize
 from tubemllm.topology.betti import count_outlines
 from tubemllm.topology.reconnection import Limits, Reconnected
 from tubemllm.topology.skeleton import NEIGHBOURS
 
-LIMITS = {"fundus": Limits(), "xray": Limits(longest_bridge=16, smallest_kept=120)}
-SMALLEST_DISC = 400  # pixels of the frame
 PINHOLE = 3  # pixels of the frame; a smaller hole is an artefact of resizing
 LONGEST_SPECK_OUTLINE = 200  # pixels of the frame; labelling a large image takes much memory
 
@@ -71,10 +70,12 @@ def mend(
     if not reconnect:
         drawn = probability > threshold
         mended = Reconnected(drawn, [], np.zeros_like(drawn))
-    elif structure == "disc":
-        mended = _one_disc(probability, threshold)
+    elif STRUCTURES[structure].last_step == "reconnect":
+        kind = MODALITIES[modality]
+        limits = Limits(longest_bridge=kind.longest_bridge, smallest_kept=kind.smallest_kept)
+        mended = topology.reconnect(probability, threshold, limits)
     else:
-        mended = topology.reconnect(probability, threshold, LIMITS[modality])
+        mended = _select_pieces(probability, threshold, STRUCTURES[structure])
     return Sketch(probability, mended, structure, modality, threshold)
 
 
@@ -127,13 +128,15 @@ def _with_topology_of(small: np.ndarray, mask: np.ndarray, scale: float) -> np.n
     return cv2.fillPoly(joined, specks, 0).view(bool)
 
 
-def _one_disc(probability: np.ndarray, threshold: float) -> Reconnected:
-    """An eye has one disc, and it is convex: keep the hull of the likeliest piece."""
+def _select_pieces(probability: np.ndarray, threshold: float, structure: Structure) -> Reconnected:
+    """Take the last step of a structure that is no tube."""
     drawn = probability > threshold
     count, labels = topology.label_components(drawn)
-    disc = np.zeros(drawn.shape, np.uint8)
-    if count:
-        piece = labels == np.bincount(labels[drawn], probability[drawn] ** 4).argmax()
-        if np.count_nonzero(piece) >= SMALLEST_DISC:
-            cv2.fillConvexPoly(disc, cv2.convexHull(cv2.findNonZero(piece.view(np.uint8))), 1)
-    return Reconnected(disc.view(bool), [], drawn & (disc == 0))
+    is_kept = np.bincount(labels[drawn], minlength=count + 1) >= max(1, structure.smallest_area)
+    if count and structure.last_step != "pieces":
+        likeliest = np.bincount(labels[drawn], probability[drawn] ** 4).argmax()
+        is_kept &= np.arange(count + 1) == likeliest
+    mask = is_kept[labels].view(np.uint8)
+    if structure.last_step == "hull" and is_kept.any():
+        cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(mask)), 1)
+    return Reconnected(mask.view(bool), [], drawn & (mask == 0))

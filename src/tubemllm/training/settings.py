@@ -4,8 +4,9 @@ import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
-from tubemllm.models.nano.config import MODALITIES, PATCH, PRESETS
+from tubemllm.models.nano.config import PATCH, PRESETS
 from tubemllm.validity import require, require_declared_types
 
 BAGEL_PRESET = "bagel-7b"

@@ -35,7 +35,7 @@ class BaselineLearner:
         self.predictor = Predictor(self.network, settings.model["field_width"])
         self.optimiser = self.network.make_optimiser(settings.learning_rate)
         self.batches = MaskBatches(
-            _vessels_only(data, "train"), settings, self.predictor.field_width
+            _vessels_only(data, "train"), settings, self.predictor.field_width, ("vessels",)
         )
         self.held_out = [s for s in _vessels_only(data, "val") if s.dataset in self.batches.shares]
 

@@ -1,16 +1,13 @@
 """What BAGEL is told when the user gives no prompt for a mask. It is trained on these too."""
 
+from tubemllm.domain import MODALITIES, STRUCTURES
+
 WHICH_KIND = "Is this a fundus photograph or an X-ray angiogram?"
 
-_IMAGES = {"fundus": "a colour fundus photograph", "xray": "an X-ray coronary angiogram"}
-_TASKS = {
-    "vessels": "Segment all of the blood vessels, down to the finest branches.",
-    "arteries": "Segment the arteries only, and leave out the veins.",
-    "veins": "Segment the veins only, and leave out the arteries.",
-    "disc": "Segment the optic disc, as one filled region.",
-    "refined": "The second image is a mask of its vessels, with faults in its topology. Refine it: "
-    "close false gaps, remove false islands and bridges, and keep what is right.",
-}
+_REFINE = (
+    "The second image is a mask of its vessels, with faults in its topology. Refine it: "
+    "close false gaps, remove false islands and bridges, and keep what is right."
+)
 _TOPOLOGY = (
     "A connected component is a largest set of foreground pixels that touch along an edge or at a "
     "corner. A loop is a closed path of foreground around some background. The mask must have the "
@@ -21,4 +18,8 @@ _FORMAT = "Draw the mask in white on black, aligned with the image."
 
 def standard_prompt(modality: str, drawing: str) -> str:
     """As in the paper, it states the modality, defines the topology and gives the task."""
-    return f"This image is {_IMAGES[modality]}. {_TASKS[drawing]} {_TOPOLOGY} {_FORMAT}"
+    if drawing == "refined":
+        task = _REFINE
+    else:
+        task = STRUCTURES[drawing].task or f"Segment the {STRUCTURES[drawing].words[0]}."
+    return f"This image is {MODALITIES[modality].description}. {task} {_TOPOLOGY} {_FORMAT}"

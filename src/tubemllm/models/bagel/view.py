@@ -6,6 +6,7 @@ import numpy as np
 
 from tubemllm.core.context import Context
 from tubemllm.dialogue.answers import kind_of_image
+from tubemllm.domain import MODALITIES
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import resize
@@ -14,7 +15,6 @@ from tubemllm.models.bagel.engine import BagelEngine, EncodedPicture
 from tubemllm.models.bagel.pictures import Picture
 from tubemllm.models.bagel.standard_prompts import WHICH_KIND, standard_prompt
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
-from tubemllm.models.nano.config import MODALITIES
 from tubemllm.pipeline.base_view import BaseView, Given
 
 

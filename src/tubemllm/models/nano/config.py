@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
 from tubemllm.validity import with_tuples
 
 FORMAT_VERSION = 1
 PACKAGED_MODEL = Path(__file__).parents[2] / "packaged"
-MODALITIES = ("fundus", "xray")
-STRUCTURES = ("vessels", "arteries", "veins", "disc")
+# What a config means that does not list its own.
+FIRST_STRUCTURES = ("vessels", "arteries", "veins", "disc")
 PATCH = 32  # pixels along a token's side
 CELL = 4  # pixels along a latent cell's side
 
@@ -41,13 +42,16 @@ class ModelConfig:
     start_from_noise: bool = False
     attends_to_image: bool = True  # an ablation hides the image's tokens from the latents
     # The long side of the field of view, in pixels, as the network sees it.
-    field_width: dict[str, int] = field(default_factory=lambda: {"fundus": 640, "xray": 416})
-    threshold: dict[str, float] = field(default_factory=lambda: {"fundus": 0.5, "xray": 0.5})
+    field_width: dict[str, int] = field(
+        default_factory=lambda: {name: each.field_width for name, each in MODALITIES.items()}
+    )
+    threshold: dict[str, float] = field(default_factory=lambda: dict.fromkeys(MODALITIES, 0.5))
     screens_pictures: bool = False  # calls a picture with too few or odd vessels ungradable
+    labels: tuple[str, ...] = FIRST_STRUCTURES  # the structures that the network has outputs for
     # A model that was tuned to one kind of image:
     modality: str = ""  # takes every image for this, unless it is empty
     bright_vessels: bool = False  # sees each image inverted
-    structures: tuple[str, ...] = STRUCTURES  # can still draw these
+    structures: tuple[str, ...] = FIRST_STRUCTURES  # can still draw these
 
     def save(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -98,6 +102,6 @@ PRESETS = {
         ),
         vision_widths=(8, 16, 16, 16, 16),
         latent_widths=(16, 16, 16),
-        field_width={"fundus": 192, "xray": 192},
+        field_width=dict.fromkeys(MODALITIES, 192),
     ),
 }

@@ -8,9 +8,9 @@ from torch import Tensor
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.dialogue.evidence import evidence_scales
-from tubemllm.dialogue.replies import DRAWINGS, instruction
+from tubemllm.dialogue.replies import instruction
+from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
-from tubemllm.models.nano.config import MODALITIES
 from tubemllm.models.nano.encoded_image import EncodedImage
 from tubemllm.models.nano.mask_batches import MaskBatches
 from tubemllm.models.nano.objective import mask_loss
@@ -35,9 +35,9 @@ class Lessons:
             raise InputError("the data has no image in the train split")
         if engine.config.bright_vessels:
             sources = [replace(source, image=255 - source.image) for source in sources]
-        self.masks = MaskBatches(sources, settings, engine.config.field_width)
+        self.masks = MaskBatches(sources, settings, engine.config.field_width, engine.config.labels)
         for modality in MODALITIES:
-            for drawing in DRAWINGS:
+            for drawing in (*engine.config.labels, "refined"):
                 for style in (None, *MASK_STYLES, *self.masks.shares):
                     tokenizer.extend(instruction(modality, drawing, style))
         self.conversations = None

@@ -10,12 +10,11 @@ from numpy.random import Generator
 from tubemllm.datasets import damage
 from tubemllm.datasets.crops import Crop, make_crop
 from tubemllm.datasets.sources import Source
-from tubemllm.dialogue.replies import STRUCTURES, instruction
+from tubemllm.dialogue.replies import instruction
+from tubemllm.domain import STRUCTURES
 from tubemllm.errors import InputError
 from tubemllm.topology.fragments import MASK_STYLES, mask_style
 from tubemllm.training.settings import Settings
-
-STRUCTURE_ODDS = {"vessels": 5, "arteries": 2, "veins": 2, "disc": 1}
 
 
 @dataclass
@@ -32,9 +31,13 @@ class MaskBatch:
 
 class MaskBatches:
     def __init__(
-        self, sources: list[Source], settings: Settings, field_width: dict[str, int]
+        self,
+        sources: list[Source],
+        settings: Settings,
+        field_width: dict[str, int],
+        labels: tuple[str, ...],
     ) -> None:
-        self.settings, self.field_width = settings, field_width
+        self.settings, self.field_width, self.labels = settings, field_width, labels
         self.datasets: dict[str, list[Source]] = defaultdict(list)
         for source in sources:
             self.datasets[source.dataset].append(source)
@@ -65,8 +68,8 @@ class MaskBatches:
             targets=np.stack([crop.labels[name] for crop, name in chosen])[:, None],
             centrelines=np.stack([crop.centrelines[name] for crop, name in chosen])[:, None],
             occlusions=np.stack([crop.occlusion for crop in crops])[:, None],
-            labels=np.array([[c.labels.get(name, blank) for name in STRUCTURES] for c in crops]),
-            is_labelled=np.array([[name in c.labels for name in STRUCTURES] for c in crops]),
+            labels=np.array([[c.labels.get(name, blank) for name in self.labels] for c in crops]),
+            is_labelled=np.array([[name in c.labels for name in self.labels] for c in crops]),
         )
 
     def source(self, shares: dict[str, float], rng: Generator) -> Source:
@@ -87,7 +90,8 @@ class MaskBatches:
 
     def _generation(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
         source = self.source(self.shares, rng)
-        structure = weighted_choice({name: STRUCTURE_ODDS[name] for name in source.coverage}, rng)
+        odds = {name: STRUCTURES[name].training_weight for name in source.coverage}
+        structure = weighted_choice(odds, rng)
         crop = self._crop(source, structure, size, rng)
         is_named = source.dataset in self.settings.coarse_datasets or rng.random() < 0.5
         style = source.dataset if is_named and structure == "vessels" else None

@@ -8,7 +8,6 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from tubemllm.core.transformer import Transformer
-from tubemllm.dialogue.replies import STRUCTURES
 from tubemllm.errors import InputError
 from tubemllm.models.nano.config import CELL, ModelConfig
 from tubemllm.models.nano.patches import PatchDecoder, PatchEncoder
@@ -52,7 +51,7 @@ class Network(nn.Module):
         self.mask_decoder = MaskDecoder(config.latent_channels).requires_grad_(False)
         # Only training uses this: it teaches the encoder all of a crop's labels at once.
         self.label_probe = nn.Sequential(
-            nn.Conv2d(config.latent_widths[0], len(STRUCTURES) * (CELL // 2) ** 2, 1),
+            nn.Conv2d(config.latent_widths[0], len(config.labels) * (CELL // 2) ** 2, 1),
             nn.PixelShuffle(CELL // 2),
         )
 

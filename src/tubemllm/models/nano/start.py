@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from tubemllm.dialogue.replies import FIRST_TOKENS
+from tubemllm.domain import STRUCTURES
 from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS
 from tubemllm.models.nano.network import WEIGHTS, Network
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
@@ -20,7 +21,7 @@ def starting_point(settings: Settings, folder: Path | None) -> tuple[Network, To
         network = Network.load(folder)
         tokenizer = Tokenizer.load(folder, network.config.reply_slots)
     else:
-        config = PRESETS[settings.preset]
+        config = replace(PRESETS[settings.preset], labels=(*STRUCTURES,), structures=(*STRUCTURES,))
         if settings.word_vectors:
             pieces, vectors = reduce_word_vectors(settings.word_vectors, config.word_width)
             table = torch.from_numpy(vectors)

@@ -19,9 +19,9 @@ from tubemllm.datasets.tasks import Sample
 from tubemllm.datasets.thumbnails import make_thumbnail
 from tubemllm.dialogue.answers import ASK_TO_COMPARE
 from tubemllm.dialogue.replies import WHICH_MODALITY, situation
+from tubemllm.domain import MODALITIES
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
-from tubemllm.models.nano.config import MODALITIES
 from tubemllm.models.nano.encoded_image import EncodedImage
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.training.transcripts import Transcript, conversation, reply_loss, transcript

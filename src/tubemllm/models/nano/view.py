@@ -10,9 +10,10 @@ from tubemllm.core.engine import Engine
 from tubemllm.core.flow import Array
 from tubemllm.core.sampler import Sampler
 from tubemllm.dialogue.replies import START, WHICH_MODALITY, instruction
+from tubemllm.domain import MODALITIES
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.frame import Frame
-from tubemllm.models.nano.config import MODALITIES, ModelConfig
+from tubemllm.models.nano.config import ModelConfig
 from tubemllm.models.nano.encoded_image import EncodedImage, NanoCanvas
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.pipeline.base_view import BaseView, Given
@@ -93,7 +94,7 @@ class View(BaseView):
 
     def _detect_modality(self, thumbnail: Frame) -> str:
         if WHICH_MODALITY not in self.tokenizer.ids:  # a model that was taught masks only
-            return MODALITIES[0]
+            return next(iter(MODALITIES))
         image = EncodedImage(self.engine, thumbnail.network_input()[None])
         question = [*self.tokenizer.reply([WHICH_MODALITY]), self.tokenizer.ids[START]]
         logits = Context.start(self.engine).read(image.piece, image.text([question])).logits()
