@@ -3,6 +3,7 @@
 import struct
 from io import BytesIO
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
@@ -100,4 +101,5 @@ ENCODERS = {
     uid.JPEGLosslessSV1: lossless_jpeg,
     uid.JPEGLossless: lossless_jpeg,
     uid.JPEG2000Lossless: lambda pixels: encoded(pixels, "JPEG2000", no_jp2=True),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
 }

@@ -83,7 +83,7 @@ def test_refine_and_score_take_folders(capsys):
 
     assert main(["refine", "photos", "theirs", "-o", "out"]) == 0
     before, after = scored("theirs/eye.png", "labels/eye.png"), scored("out", "labels")
-    assert tuple(before) == topology.METRICS
+    assert tuple(before) == (*topology.METRICS, "warnings")
     assert after["correct_paths"] == after["images"]["eye"]["correct_paths"]
     assert after["correct_paths"] > before["correct_paths"] + 20
 

@@ -6,6 +6,7 @@ import traceback
 import warnings
 from io import BytesIO
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -30,6 +31,7 @@ LOSSLESS = [
     uid.JPEGLossless,
     uid.JPEGLosslessSV1,
     uid.JPEG2000Lossless,
+    uid.JPEGLSLossless,
 ]
 GREY = np.random.default_rng(0).permutation(256 * 5).astype(np.uint8).reshape(32, 40)
 WIDE = GREY.astype(np.uint16)
@@ -134,6 +136,10 @@ GREY_SCALES = {
         GREY,
         {"ModalityLUTSequence": lut(np.arange(256) ** 2), "PixelIntensityRelationship": "LOG"},
     ),
+    "LUT of what is ready for display": (
+        GREY,
+        {"ModalityLUTSequence": lut(np.arange(256) ** 2), "PixelIntensityRelationship": "DISP"},
+    ),
     "enhanced window": (
         WIDE * 4 + 1002,
         {"SharedFunctionalGroupsSequence": [dataset(FrameVOILUTSequence=[dataset(**WINDOW)])]},
@@ -148,10 +154,137 @@ def test_grey_scales_give_the_same_picture(name):
         assert error_of(open_picture(dicom(frames, **attributes)).frame(1), GREY).max() <= 1
 
 
+@pytest.mark.parametrize(
+    "display",
+    [
+        {"WindowCenter": 2048, "WindowWidth": 4096},
+        {"WindowCenter": 250, "WindowWidth": 40},
+        {"WindowCenter": 250, "WindowWidth": 200, "VOILUTFunction": "SIGMOID"},
+        {"VOILUTSequence": lut(np.arange(512) // 64, bits=8)},
+        {"RescaleSlope": 0.01, "RescaleIntercept": -1000},
+    ],
+    ids=["wide", "narrow", "sigmoid", "coarse LUT", "rescale"],
+)
+def test_display_settings_cost_the_analysis_no_grey_level(display):
+    for stored, kind in ((WIDE * 2, "MONOCHROME2"), (1023 - WIDE * 2, "MONOCHROME1")):
+        for frames in ([stored], [stored, stored]):
+            content = dicom(frames, BitsStored=10, PhotometricInterpretation=kind, **display)
+            assert not error_of(open_picture(content).pixels(1), GREY).any()
+
+
+def test_the_frames_of_a_cine_share_their_grey_scale():
+    picture = open_picture(dicom([WIDE * 16, WIDE * 4]))
+    assert picture.pixels(2)[..., 0] == pytest.approx(GREY / 4, abs=0.3)
+
+
+ROWS, COLUMNS = np.mgrid[1:33, 1:41]
+RECTANGLE = {
+    "ShutterUpperHorizontalEdge": 5,
+    "ShutterLowerHorizontalEdge": 20,
+    "ShutterLeftVerticalEdge": 3,
+    "ShutterRightVerticalEdge": 30,
+}
+IN_RECTANGLE = (ROWS >= 5) & (ROWS <= 20) & (COLUMNS >= 3) & (COLUMNS <= 30)
+CIRCLE = {"CenterOfCircularShutter": [12, 25], "RadiusOfCircularShutter": 10}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "visible"),
+    [
+        ({"ShutterShape": "RECTANGULAR", **RECTANGLE}, IN_RECTANGLE),
+        (
+            {"ShutterShape": ["CIRCULAR", "RECTANGULAR"], **CIRCLE, **RECTANGLE},
+            IN_RECTANGLE & (np.hypot(ROWS - 12, COLUMNS - 25) <= 10),
+        ),
+        (
+            {"ShutterShape": "CIRCULAR", "PixelAspectRatio": [2, 1], **CIRCLE},
+            np.hypot(2 * (ROWS - 12), COLUMNS - 25) <= 10,
+        ),
+        (
+            {"ShutterShape": "POLYGONAL", "VerticesOfThePolygonalShutter": [1, 1, 1, 30, 30, 30]},
+            (ROWS <= COLUMNS) & (COLUMNS <= 30),
+        ),
+        (
+            {
+                "SharedFunctionalGroupsSequence": [
+                    dataset(
+                        FrameDisplayShutterSequence=[
+                            dataset(ShutterShape="RECTANGULAR", **RECTANGLE)
+                        ]
+                    )
+                ]
+            },
+            IN_RECTANGLE,
+        ),
+        ({"ShutterShape": "RECTANGULAR", **dict.fromkeys(RECTANGLE, 0)}, ROWS > 0),
+        ({"ShutterShape": "CIRCULAR", **CIRCLE, "RadiusOfCircularShutter": 99}, ROWS > 0),
+        (RECTANGLE, ROWS > 0),
+    ],
+)
+def test_what_is_behind_the_shutter_is_black(attributes, visible):
+    picture = open_picture(dicom([GREY], WindowCenter=128, WindowWidth=256, **attributes))
+    for pixels in (picture.frame(), picture.pixels()):
+        assert not error_of(pixels, GREY * visible).any()
+    assert picture.warnings == ([] if visible.all() else ["shutter_applied"])
+
+
+@pytest.mark.parametrize("channels", [1, 0], ids=["grey", "colour"])
+def test_12_bit_jpeg_is_read_unless_it_has_lost_data(photograph, channels):
+    pixels = photograph[200:397, 50:253]
+    pixels = np.ascontiguousarray(pixels[..., 0] if channels else pixels)
+    deep = pixels * np.uint16(16)
+    whole = imagecodecs.jpeg8_encode(deep, 98, bitspersample=12, subsampling="444")
+    streams = [whole, whole[:-900], whole[:-900] + whole[-2:], whole[:2000] + whole[2512:]]
+    space = "MONOCHROME2" if channels else "YBR_FULL"
+    picture = open_picture(
+        dicom(
+            [deep] * 4,
+            uid.JPEGExtended12Bit,
+            streams,
+            BitsStored=12,
+            PhotometricInterpretation=space,
+        )
+    )
+    assert error_of(picture.frame(1), pixels).max() <= 1
+    for number in (2, 3, 4):
+        with pytest.raises(InputError, match="truncated or damaged"):
+            picture.frame(number)
+
+
+@pytest.mark.parametrize("predictor", [1, 4, 7])
+def test_a_lossless_frame_that_lost_a_few_bytes_is_refused_and_a_mid_grey_one_is_not(predictor):
+    noisy = np.random.default_rng(0).integers(2000, 2100, (64, 400), np.uint16)
+    noisy[-8:] = 2048
+    whole = imagecodecs.jpeg8_encode(noisy, lossless=True, predictor=predictor, bitspersample=12)
+    streams = [whole, whole[:3000] + whole[3064:]]
+    picture = open_picture(dicom([noisy] * 2, uid.JPEGLossless, streams, BitsStored=12))
+    assert np.array_equal(picture.pixels(1), open_picture(noisy).pixels())
+    with pytest.raises(InputError, match="truncated or damaged"):
+        picture.frame(2)
+
+
+def test_a_jpeg_with_restart_markers_is_read_unless_some_are_lost(colour):
+    whole = encoded(colour, "JPEG", quality=98, keep_rgb=True, restart_marker_rows=1)
+    bare = whole.replace(b"Adobe", b"Other").replace(b"\xff\xee", b"\xff\xfe", 1)
+    picture = open_picture(
+        dicom([colour] * 2, uid.JPEGBaseline8Bit, [bare, bare[:-1500] + bare[-2:]])
+    )
+    assert error_of(picture.frame(1), colour).mean() < 1.5
+    with pytest.raises(InputError, match="truncated or damaged"):
+        picture.frame(2)
+
+
+def test_deep_colour_jpeg_2000_is_read(colour):
+    deep = colour * np.uint16(16)
+    stream = imagecodecs.jpeg2k_encode(deep, codecformat="j2k", bitspersample=12, reversible=True)
+    content = dicom([deep], uid.JPEG2000Lossless, [stream], BitsStored=12)
+    assert np.array_equal(read_image(content), colour)
+
+
 def test_a_sigmoid_window_follows_the_standard():
     content = dicom([GREY], WindowCenter=100, WindowWidth=80, VOILUTFunction="SIGMOID")
     expected = 255 / (1 + np.exp(-4 * (GREY - 100.0) / 80))
-    assert error_of(read_image(content), expected).max() <= 0.5
+    assert error_of(open_picture(content).frame(), expected).max() <= 0.5
 
 
 def test_a_file_without_preamble_or_extension_is_read(tmp_path):
@@ -221,7 +354,9 @@ def test_spacing_says_where_it_comes_from(attributes, row_mm, source):
 
 @pytest.mark.parametrize("sides", [None, [0, 0], [1, 1], [-0.2, 0.2], [200, 200]])
 def test_placeholders_are_no_spacing(sides):
-    assert open_picture(dicom([GREY], PixelSpacing=sides, **DISTANCES)).spacing is None
+    picture = open_picture(dicom([GREY], PixelSpacing=sides, **DISTANCES))
+    assert picture.spacing is None
+    assert picture.warnings == (["spacing_ignored"] if any(sides or ()) else [])
 
 
 def test_a_decimal_comma_is_read_and_nonsense_is_not():
@@ -281,7 +416,6 @@ def without_image(kind):
         (dicom([GREY], NumberOfFrames=2**30), "damaged"),
         (dicom([GREY.astype(np.uint32)]), "up to 16 bits"),
         (dicom([GREY], uid.MPEG2MPML, [bytes(8)]), r"compression \(MPEG2"),
-        (dicom([WIDE], uid.JPEGExtended12Bit, [bytes(8)], BitsStored=12), "12-bit lossy JPEG"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -335,7 +469,7 @@ def test_any_damage_gives_a_picture_or_a_discreet_error(changes):
 
 def test_other_files_do_not_import_pydicom():
     code = (
-        "import sys; from tubemllm.imaging import files, read, sample; "
+        "import sys; from tubemllm.imaging import read, sample; "
         "read.read_image(sample.sample_photograph()); sys.exit('pydicom' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from skimage import data
 
+from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.errors import InputError
-from tubemllm.imaging.read import read_image, read_mask, require_same_size
+from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.read import open_mask, read_image, read_mask, require_same_size
 
 LZW = [cv2.IMWRITE_TIFF_COMPRESSION, 5]
 
@@ -78,9 +80,10 @@ def test_grey_fills_three_channels(tmp_path, photo, extension):
     assert_same(read_image(saved(tmp_path / f"a.{extension}", grey)), as_rgb(grey))
 
 
-def test_a_palette_is_looked_up(tmp_path, photo):
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_palette_is_looked_up(tmp_path, photo, name):
     image = Image.fromarray(photo).quantize()
-    assert_same(read_image(saved(tmp_path / "a.png", image)), np.asarray(image.convert("RGB")))
+    assert_same(read_image(saved(tmp_path / name, image)), np.asarray(image.convert("RGB")))
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
@@ -105,8 +108,37 @@ def test_16_bit_files_lose_nothing(tmp_path, photo, extension, bits):
             path, deepened(rgb, 12).transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
         ),
         lambda path, rgb: saved(path, rgb, compression="tiff_lzw"),
+        lambda path, rgb: tifffile.imwrite(
+            path, (rgb / 255).astype(np.float32), photometric="rgb", compression="zlib", predictor=3
+        ),
+        lambda path, rgb: tifffile.imwrite(path, deepened(rgb, 16), compression="zstd"),
+        lambda path, rgb: tifffile.imwrite(path, rgb, byteorder=">", bigtiff=True, tile=(64, 64)),
+        lambda path, rgb: tifffile.imwrite(
+            path,
+            np.moveaxis(deepened(rgb, 16), 2, 0),
+            photometric="rgb",
+            planarconfig="separate",
+            compression="lzw",
+        ),
+        lambda path, rgb: tifffile.imwrite(
+            path,
+            deepened(np.dstack([rgb, rgb[..., 2] // 9]), 16),
+            photometric="rgb",
+            extrasamples=[0],
+        ),
     ],
-    ids=["deflate", "big", "float", "planar", "8-bit LZW"],
+    ids=[
+        "deflate",
+        "big",
+        "float",
+        "planar",
+        "8-bit LZW",
+        "predictor 3",
+        "ZSTD",
+        "big-endian tiles",
+        "LZW planes",
+        "spare sample",
+    ],
 )
 def test_tiff_layouts_agree(tmp_path, photo, write):
     write(tmp_path / "a.tif", photo)
@@ -126,13 +158,23 @@ def test_conversion_in_bands_leaves_no_seam(height, mode):
     assert np.abs(read_image(image) - np.asarray(shown, int)[..., :3]).max() <= 1
 
 
-def test_deep_lzw_planes_are_refused(tmp_path, photo):
-    planes = deepened(photo, 16).transpose(2, 0, 1)
-    tifffile.imwrite(tmp_path / "a.tif", planes, photometric="rgb", planarconfig="separate")
-    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
-        tiff.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION.LZW)
-    with pytest.raises(InputError, match="separate colour planes"):
-        read_image(tmp_path / "a.tif")
+@pytest.mark.parametrize("where", ["after", "in a SubIFD"])
+@pytest.mark.parametrize("marked", [1, 0])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_the_full_picture_is_read_and_not_the_thumbnail(tmp_path, photo, where, marked, bits):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        subifds = int(where != "after")
+        tiff.write(photo[::4, ::4], subfiletype=marked, subifds=subifds, metadata=None)
+        tiff.write(photo if bits == 8 else deepened(photo, 16), metadata=None)
+    assert_same(read_image(tmp_path / "a.tif"), photo)
+
+
+def test_a_jpeg_tiff_is_read_unless_it_is_cut_short(tmp_path, photo):
+    tifffile.imwrite(tmp_path / "a.tif", photo, compression="jpeg")
+    whole = (tmp_path / "a.tif").read_bytes()
+    assert np.abs(read_image(whole).astype(int) - photo).mean() < 3
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_image(whole[:-500])
 
 
 def test_a_white_is_zero_tiff_is_inverted(tmp_path, photo):
@@ -195,6 +237,37 @@ def test_a_16_bit_tiff_is_rotated_once(tmp_path, photo, compression):
 )
 def test_arrays_agree(photo, encode):
     assert_same(read_image(encode(photo)), photo)
+
+
+@pytest.mark.parametrize("bits", [9, 10, 12, 14])
+@pytest.mark.parametrize("stray", ["hot pixel", "text", "smooth text", "margin"])
+def test_what_is_far_brighter_than_the_picture_does_not_set_its_scale(photo, bits, stray):
+    grey, cover = photo[..., 0], np.zeros(photo.shape[:2], np.uint8)
+    if "text" in stray:
+        cv2.putText(cover, "LAO 30", (5, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
+        cover = cv2.blur(cover, (2, 2)) if "smooth" in stray else (cover > 127) * np.uint8(255)
+    else:
+        cover[np.s_[:60] if stray == "margin" else np.s_[0, 0]] = 255
+    deep = np.maximum(grey.astype(np.uint16) << bits - 8, cover * np.uint16(257))
+    for source in (deep, deep.astype(np.float32)):
+        found = open_picture(source).pixels()[..., 0]
+        assert np.abs(found[cover == 0] - grey[cover == 0].astype(int)).max() < 1
+
+
+@pytest.mark.parametrize("offset", [0, 30_000])
+def test_analysis_gets_every_level_of_a_deep_picture(offset):
+    ramp = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    picture = open_picture(ramp + np.uint16(offset))
+    assert picture.pixels()[..., 0] == pytest.approx(ramp * (255 / 4095), abs=1e-3)
+    assert_same(picture.frame()[..., 0], deepened(ramp / 4095 * 255, 8).astype(np.uint8))
+
+
+def test_each_jpeg_is_decoded_once(tmp_path, photo, monkeypatch):
+    path = saved(tmp_path / "a.jpg", photo)
+    with Image.open(path) as image:
+        expected = np.asarray(image)
+    monkeypatch.setattr("PIL.JpegImagePlugin.JpegImageFile.load", None)
+    assert_same(read_image(path), expected)
 
 
 def test_grey_arrays_agree(photo):
@@ -325,10 +398,76 @@ def test_mask_encodings_agree(tmp_path, mask, encoding, extension):
     assert_same(read_mask(path.read_bytes()), mask)
 
 
-@pytest.mark.parametrize("dtype", [bool, np.int8, np.int64, np.float32])
-def test_mask_arrays_may_be_empty_or_full(mask, dtype):
-    for expected in (mask, np.zeros_like(mask), np.ones_like(mask)):
-        assert_same(read_mask(expected.astype(dtype)), expected)
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
+def test_vessels_are_the_minority(mask, dtype):
+    nothing = np.zeros_like(mask)
+    for pixels, expected, codes in (
+        (mask, mask, []),
+        (~mask, mask, ["mask_inverted"]),
+        (nothing, nothing, ["mask_empty"]),
+        (~nothing, nothing, ["mask_inverted", "mask_empty"]),
+    ):
+        found = open_mask(pixels.astype(dtype))
+        assert_same(found.mask, expected)
+        assert found.warnings == codes
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 0, 0), (0, 0, 255), (90, 90, 90)])
+def test_dark_vessels_on_white_are_inverted(tmp_path, mask, colour):
+    pixels = coloured(mask, colour) + coloured(~mask, (255, 255, 255))
+    for name, most_wrong in (("a.png", 0), ("a.tif", 0), ("a.gif", 0), ("a.jpg", 0.01)):
+        found, codes = open_mask(
+            saved(tmp_path / name, pixels, **{"quality": 90} if most_wrong else {})
+        )
+        assert (found != mask).sum() <= most_wrong * mask.sum()
+        assert "mask_inverted" in codes
+
+
+def test_a_boolean_tiff_gives_its_true_pixels(tmp_path, mask):
+    for expected in (mask, mask & False):
+        tifffile.imwrite(tmp_path / "a.tif", expected)
+        assert_same(read_mask(tmp_path / "a.tif"), expected)
+
+
+def as_every_file_type(folder, probability):
+    tifffile.imwrite(folder / "float.tif", probability.astype(np.float32))
+    cv2.imwrite(folder / "deep.png", (probability * 65535).round().astype(np.uint16))
+    grey = (probability * 255).round().astype(np.uint8)
+    files = saved(folder / "a.png", grey), saved(folder / "rgb.png", as_rgb(grey))
+    return [probability, probability * 255, folder / "float.tif", folder / "deep.png", *files]
+
+
+@pytest.mark.parametrize(("floor", "peak"), [(0, 1), (0, 0.45), (0.2, 0.9), (0.3, 0.8), (1, 0)])
+@pytest.mark.parametrize("blur", [1, 3])
+def test_a_map_is_cut_at_the_threshold_whatever_its_file_type(tmp_path, mask, floor, peak, blur):
+    soft = cv2.GaussianBlur(np.pad(mask, 60).astype(float), None, blur).clip(0, 1)
+    stored = ((floor + (peak - floor) * soft) * 255).round() / 255
+    probability = stored if peak > floor else 1 - stored
+    for source in as_every_file_type(tmp_path, stored):
+        found, codes = open_mask(source)
+        assert_same(found, probability > 0.5)
+        assert "mask_thresholded" in codes
+        assert ("mask_empty" in codes, "mask_inverted" in codes) == (peak == 0.45, peak == 0)
+        assert_same(read_mask(source, 0.35), probability > 0.35)
+
+
+def test_a_constant_map_is_empty(tmp_path):
+    for source in as_every_file_type(tmp_path, np.full((40, 50), 0.003)):
+        assert "mask_empty" in open_mask(source).warnings
+
+
+def test_a_threshold_cuts_votes_and_leaves_a_plain_mask(mask):
+    votes = np.hstack([mask, mask / 3, mask * 2 / 3])
+    with pytest.raises(InputError, match="give a threshold"):
+        read_mask(votes)
+    assert_same(read_mask(votes, 0.5), votes > 0.5)
+    assert_same(read_mask(mask.astype(np.uint8), 0.9), mask)
+
+
+@pytest.mark.parametrize("threshold", [0, -1, 128, float("nan"), "0.5"])
+def test_a_threshold_is_a_probability(mask, threshold):
+    with pytest.raises(InputError, match="above 0 and at most 1"):
+        read_mask(mask, threshold)
 
 
 @pytest.mark.parametrize("quality", [50, 75, 95])
@@ -373,7 +512,8 @@ def test_several_classes_are_refused(tmp_path, mask, first, second, extension):
 
 
 def test_a_photograph_is_no_mask(photo):
-    for source in (photo, photo[..., 1], photo / 255, np.pad(photo[..., 1], 200)):
+    green, angiogram = photo[..., 1], draw_angiogram(np.random.default_rng(0))[0]
+    for source in (photo, green, 255 - green, photo / 255, np.pad(green, 200), angiogram):
         with pytest.raises(InputError, match="photograph"):
             read_mask(source)
 

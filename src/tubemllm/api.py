@@ -11,8 +11,8 @@ from tubemllm.core.engine import Engine
 from tubemllm.dialogue.dialogue import Dialogue, Reply
 from tubemllm.domain import MODALITIES
 from tubemllm.errors import DeclinedError, InputError
-from tubemllm.imaging.picture import Picture, open_picture
-from tubemllm.imaging.read import Source, read_mask, require_same_size
+from tubemllm.imaging.picture import ImageLike, Picture, open_picture
+from tubemllm.imaging.read import read_mask, require_same_size
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.models.loading import ViewMaker, open_model
 from tubemllm.models.locate import locate
@@ -67,8 +67,8 @@ class TubeMLLM:
     def __call__(
         self,
         prompt: str,
-        image: Source | Picture,
-        *masks: Source,
+        image: ImageLike | Picture,
+        *masks: ImageLike,
         modality: str | None = None,
         frame: int | None = None,
         reconnect: bool = True,
@@ -85,7 +85,7 @@ class TubeMLLM:
 
     def segment(
         self,
-        image: Source | Picture,
+        image: ImageLike | Picture,
         prompt: str | None = None,
         reconnect: bool = True,
         *,
@@ -101,8 +101,8 @@ class TubeMLLM:
 
     def refine(
         self,
-        image: Source | Picture,
-        mask: Source,
+        image: ImageLike | Picture,
+        mask: ImageLike,
         prompt: str | None = None,
         reconnect: bool = True,
         *,
@@ -121,8 +121,8 @@ class TubeMLLM:
     def ask(
         self,
         question: str,
-        image: Source | Picture,
-        *masks: Source,
+        image: ImageLike | Picture,
+        *masks: ImageLike,
         modality: str | None = None,
         frame: int | None = None,
         unaided: bool = False,
@@ -141,8 +141,8 @@ class TubeMLLM:
 
     def measure(
         self,
-        image: Source | Picture,
-        mask: Source | None = None,
+        image: ImageLike | Picture,
+        mask: ImageLike | None = None,
         *,
         modality: str | None = None,
         frame: int | None = None,
@@ -175,8 +175,8 @@ class TubeMLLM:
 
     def look(
         self,
-        image: Source | Picture,
-        *masks: Source,
+        image: ImageLike | Picture,
+        *masks: ImageLike,
         modality: str | None = None,
         frame: int | None = None,
         threshold: float | None = None,

@@ -5,6 +5,7 @@ Studies filter on these, so a released code keeps its spelling and its meaning.
 
 MASK_INVERTED = "mask_inverted"
 MASK_THRESHOLDED = "mask_thresholded"
+MASK_EMPTY = "mask_empty"
 MASK_DOES_NOT_FIT = "mask_does_not_fit"
 MASK_NOT_REFINED = "mask_not_refined"
 SPACING_IGNORED = "spacing_ignored"
@@ -13,8 +14,9 @@ PIXELS_NOT_SQUARE = "pixels_not_square"
 
 WARNINGS = {
     MASK_INVERTED: "The mask's vessels are darker than its background, so it was inverted.",
-    MASK_THRESHOLDED: "The mask is a probability map, and was cut at the threshold.",
-    MASK_DOES_NOT_FIT: "The mask is empty, or does not lie on this image's vessels.",
+    MASK_THRESHOLDED: "The mask is a map or has soft edges, and was cut at a threshold.",
+    MASK_EMPTY: "The mask has no vessel, or is a map that never reaches the threshold.",
+    MASK_DOES_NOT_FIT: "The mask does not lie on this image's vessels.",
     MASK_NOT_REFINED: "The picture is ungradable, so the mask was returned unchanged.",
     SPACING_IGNORED: "The file's spacing is impossible for an eye or a heart, and was not used.",
     SHUTTER_APPLIED: "Nothing was drawn or measured behind the file's display shutter.",

@@ -1,25 +1,27 @@
-"""Image files to upright pixel arrays, at the bit depth that the file holds."""
+"""Decodes image files to upright arrays, at the bit depth that the file holds."""
 
-import re
 import warnings
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from tubemllm.errors import InputError
+from tubemllm.imaging import jpeg
+from tubemllm.imaging.pixels import BAND
 
 MAX_PIXELS = 100_000_000
-BAND = 256  # rows converted at a time, so that a large picture is not held several times over
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_LOST_JPEG_DATA = re.compile("premature end of data|bad Huffman code|instead of RST")
 _TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+
+# Is given a header's width and height before anything is decoded, and raises to refuse them.
+SizeCheck = Callable[[int, int], None]
 
 
 def open_binary(source: Path | bytes) -> BinaryIO:
@@ -34,7 +36,7 @@ def open_binary(source: Path | bytes) -> BinaryIO:
         raise InputError(str(error.strerror).lower()) from None
 
 
-def decode_file(file: BinaryIO) -> np.ndarray:
+def decode_file(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
     """Return the file's pixels as H×W, or H×W×C with grey + alpha, RGB or RGBA channels."""
     file.seek(0)
     signature = file.read(4)
@@ -44,7 +46,11 @@ def decode_file(file: BinaryIO) -> np.ndarray:
     try:
         # Pillow warns of a decompression bomb from 89 megapixels, which is within our limit.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            return _decode_tiff(file) if signature in _TIFF_SIGNATURES else _decode_other(file)
+            if signature not in _TIFF_SIGNATURES:
+                return _decode_other(file, check_size)
+            from tubemllm.imaging.tiff import decode_tiff  # tifffile is slow to import
+
+            return decode_tiff(file, check_size)
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -55,9 +61,9 @@ def decode_file(file: BinaryIO) -> np.ndarray:
         raise InputError(f"the file is truncated or damaged ({error})") from error
 
 
-def decode_pillow(image: Image.Image) -> np.ndarray:
+def decode_pillow(image: Image.Image, check_size: SizeCheck) -> np.ndarray:
     """Return the pixels of the image's current frame, laid out as by `decode_file`."""
-    require_within_limit(*image.size)
+    check_size(*image.size)
     try:
         image.load()
     except OSError as error:
@@ -77,7 +83,7 @@ def decode_pillow(image: Image.Image) -> np.ndarray:
     pixels = np.empty((image.height, *first_row.shape[1:]), first_row.dtype)
     for top in range(0, image.height, BAND):
         pixels[top : top + BAND] = rows(top, BAND)
-    return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
+    return upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
 
 
 def require_within_limit(width: int, height: int) -> None:
@@ -86,29 +92,26 @@ def require_within_limit(width: int, height: int) -> None:
         raise InputError(f"it is too large at {width}×{height} pixels; {_TOO_LARGE}")
 
 
-def require_whole_jpeg(stream: bytes) -> None:
-    """Where part of a JPEG is lost, libjpeg shifts the rest and warns. Pillow drops the warning."""
-    try:
-        simplejpeg.decode_jpeg(stream, "GRAY", min_height=1, min_width=1)
-    except ValueError as complaint:
-        # It also objects to harmless things, such as the spare bytes that some cameras write.
-        if _LOST_JPEG_DATA.search(str(complaint)):
-            raise
-
-
-def _decode_other(file: BinaryIO) -> np.ndarray:
+def _decode_other(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
     with Image.open(file, formats=_FORMATS) as image:
-        require_within_limit(*image.size)
-        # The further frames of a camera's JPEG (MPO) are previews.
-        if image.format != "MPO":
-            _require_one_frame(getattr(image, "n_frames", 1))
-        if image.format in ("JPEG", "MPO"):
-            file.seek(0)
-            require_whole_jpeg(file.read())
-        if not _has_deep_colour(image):
-            return decode_pillow(image)
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        return _upright(_decode_opencv(file), orientation)
+        check_size(*image.size)
+        if image.format in ("JPEG", "MPO"):  # The further frames of an MPO are previews.
+            pixels = _decode_jpeg(file, image)
+        else:
+            require_one_frame(getattr(image, "n_frames", 1))
+            pixels = _decode_opencv(file) if _has_deep_colour(image) else None
+        if pixels is None:
+            return decode_pillow(image, check_size)
+        return upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
+
+
+def _decode_jpeg(file: BinaryIO, image: Image.Image) -> np.ndarray | None:
+    file.seek(0)
+    pixels = jpeg.decode_common(file.read(), "GRAY" if image.mode == "L" else image.mode)
+    if pixels is None or image.mode != "CMYK":
+        return pixels
+    inks = Image.frombytes("CMYK", image.size, pixels.data, "raw", "CMYK;I")  # as Adobe stores them
+    return np.asarray(inks.convert("RGB"))
 
 
 def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
@@ -117,33 +120,6 @@ def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
         return False
     layout = image.tile[0].args
     return int(layout[-1]) > 255 if isinstance(layout, tuple) else ";16" in str(layout)
-
-
-def _decode_tiff(file: BinaryIO) -> np.ndarray:
-    import tifffile
-
-    with tifffile.TiffFile(file) as tiff:
-        if not tiff.pages:
-            raise InputError("the file is truncated or damaged (it holds no page)")
-        page = tiff.pages.first
-        require_within_limit(page.imagewidth, page.imagelength)
-        # Thumbnails and pyramid levels are not further pictures.
-        _require_one_frame(sum(not other.is_reduced for other in tiff.pages))
-        kinds = tifffile.PHOTOMETRIC
-        is_plain = page.photometric in (kinds.MINISWHITE, kinds.MINISBLACK, kinds.RGB)
-        if page.bitspersample not in (16, 32, 64) or not is_plain:
-            with Image.open(file) as image:
-                return decode_pillow(image)
-        if page.compression == tifffile.COMPRESSION.LZW:  # tifffile has no decoder of its own.
-            if page.axes.startswith("S"):  # OpenCV scrambles these without an error.
-                raise InputError("16-bit LZW in separate colour planes is not read; save it as PNG")
-            pixels = _decode_opencv(file)
-        else:
-            pixels = page.asarray()
-            if page.axes.startswith("S"):
-                pixels = np.moveaxis(pixels, 0, -1)
-            pixels = _upright(pixels, page.tags.valueof("Orientation"))
-        return pixels.max() - pixels if page.photometric == kinds.MINISWHITE else pixels
 
 
 def _decode_opencv(file: BinaryIO) -> np.ndarray:
@@ -158,12 +134,14 @@ def _decode_opencv(file: BinaryIO) -> np.ndarray:
     return pixels
 
 
-def _require_one_frame(count: int) -> None:
+def require_one_frame(count: int) -> None:
+    """Refuse a stack of pages or an animation."""
     if count > 1:
         raise InputError(f"it is a stack of {count} pages or frames; save the one to use alone")
 
 
-def _upright(pixels: np.ndarray, exif_orientation: int | None) -> np.ndarray:
+def upright(pixels: np.ndarray, exif_orientation: int | None) -> np.ndarray:
+    """Turn and mirror the pixels as a viewer does."""
     if exif_orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     if exif_orientation in (2, 3, 6, 7):

@@ -1,54 +1,147 @@
-"""Arrays of any depth, with or without alpha, to 8-bit RGB."""
+"""Brings pixel values of any depth to the scale of 0 to 255, without losing their precision."""
+
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.decode import BAND, require_within_limit
 
-# The share of a float range by which resampling may overshoot it.
-_OVERSHOOT = 0.25
+BAND = 256  # rows converted at a time, so that a large picture is not held several times over
+OVERSHOOT = 0.25  # the share of a float range by which resampling may overshoot it
 
-
-def with_channels(pixels: np.ndarray, channel_counts: tuple[int, ...]) -> np.ndarray:
-    """Return the values unscaled, as H×W×C, if they can be a picture."""
-    shape = pixels.shape
-    if pixels.size == 0:
-        raise InputError(f"it is empty, with shape {shape}")
-    if pixels.ndim == 2:
-        pixels = pixels[..., None]
-    if pixels.ndim != 3 or pixels.shape[2] not in channel_counts:
-        is_channel_first = len(shape) == 3 and shape[0] in (1, 3, 4)
-        hint = "; it looks channel-first, so use np.moveaxis(array, 0, -1)" * is_channel_first
-        raise InputError(f"its shape is {shape}, not H×W or H×W×1, 3 or 4{hint}")
-    require_within_limit(shape[1], shape[0])
-    if pixels.dtype.kind not in "buif":
-        raise InputError(f"it holds {pixels.dtype}, not integers, floats or booleans")
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        raise InputError("it holds NaN or infinite values")
-    return pixels
+SAMPLED_SIDE = 512  # pixels; the range is judged at about this size
+WIDEST_STROKE = 9  # pixels at that size, of burnt-in text
+PEDESTAL = 0.75  # of the brightest value; a darkest value above it is an offset, and no light
+ROUNDING = 0.13  # grey levels; the most by which 8 bits are off once stored as 10 bits or more
 
 
-def to_rgb(pixels: np.ndarray) -> np.ndarray:
-    """H×W×C values to uint8 H×W×3, with transparent parts black."""
-    colour, alpha = split_alpha(pixels)
-    colour = to_8_bits(colour)
-    if alpha is not None:
+class Levels(NamedTuple):
+    """The stored values that stand for black and for white."""
+
+    black: float
+    white: float
+
+
+def find_levels(values: np.ndarray) -> Levels:
+    """Find black and white from a picture's own range, without hot pixels and burnt-in text.
+
+    The span is a power of two, not the range itself: stretching would change the contrast, and
+    the same picture would look different at 8 and at 12 bits.
+    """
+    if values.dtype in (np.uint8, bool):
+        return Levels(0, 255 if values.dtype == np.uint8 else 1)
+    low, high = _own_range(values)
+    if values.dtype.kind == "f" and 0 < high <= 1 + OVERSHOOT:
+        return Levels(0, 1 if high > 1 / 8 else 2 ** math.ceil(math.log2(high)))
+    if values.dtype.kind == "f" and high <= 255 * (1 + OVERSHOOT):
+        return Levels(0, 255)
+    if low < 0 and values.dtype.kind == "i":
+        black = -(2 ** int(-low - 1).bit_length())
+    else:
+        black = int(low) if high > 255 and PEDESTAL * high < low < high else 0
+    return Levels(black, black + 2 ** max(8, int(high - black).bit_length()) - 1)
+
+
+def _own_range(values: np.ndarray) -> tuple[float, float]:
+    stride = math.ceil(max(values.shape[:2]) / SAMPLED_SIDE)
+    sample = np.atleast_3d(values)[::stride, ::stride].astype(np.float32)
+    return -_brightest(-sample.min(2)), _brightest(sample.max(2))
+
+
+def _brightest(grey: np.ndarray) -> float:
+    """The highest value, without what is both far above the rest and thin or of one value."""
+    is_top = grey == grey.max()
+    between = grey[~is_top & (grey > grey.min())]
+    if not len(between):
+        return float(grey.max())
+    low, body = np.percentile(between, (5, 95))
+    stroke = np.ones((WIDEST_STROKE,) * 2, np.uint8)
+    body = max(body, cv2.erode(np.where(is_top, low, grey).astype(np.float32), stroke).max())
+    reach = body + max(2 * (body - low), abs(body) / 2)
+    return float(next(top for top in (grey.max(), between.max(), body) if top <= reach))
+
+
+def rescale(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
+    """Scale H×W×C values to 0–255: as uint8 if that loses nothing, and otherwise as float32."""
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype == bool:
+        return np.where(values, np.uint8(255), np.uint8(0))
+    black, white = levels or find_levels(values)
+    span = white - black
+
+    def scaled(rows: slice, gain: float) -> np.ndarray:
+        return ((values[rows].astype(np.float32) - black) * np.float32(gain)).clip(0, 255)
+
+    def holds_8_bits(gain: float) -> bool:
+        parts = (scaled(rows, gain) for rows in bands(values))
+        return all(np.abs(part - part.round()).max() < ROUNDING for part in parts)
+
+    # 8 bits are widened either by a stretch or by a shift.
+    gains = [255 / span, 256 / (span + 1)] if span > 255 else [255 / span]
+    exact = next(filter(holds_8_bits, gains), None)
+    result = np.empty(values.shape, np.uint8 if exact else np.float32)
+    for rows in bands(values):
+        result[rows] = scaled(rows, exact).round() if exact else scaled(rows, gains[0])
+    return result
+
+
+def invert(values: np.ndarray) -> np.ndarray:
+    """Swap black and white, for a file in which higher values are darker."""
+    if values.dtype in (np.uint8, bool):
+        return ~values
+    if values.dtype.kind == "i" and values.min() < 0:
+        return ~values
+    if values.dtype.kind == "f":
+        return np.maximum(find_levels(values).white - values, 0)
+    bits = max(8, int(_own_range(values)[1]).bit_length())
+    white = values.dtype.type(min(2**bits - 1, np.iinfo(values.dtype).max))
+    return white - np.minimum(values, white)
+
+
+def to_rgb(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
+    """Convert H×W×C values to H×W×3 RGB as `rescale` gives it, with transparent parts black."""
+    colour, alpha = split_alpha(values)
+    colour = rescale(colour, levels)
+    if alpha is not None and alpha.any():  # Nobody means a wholly transparent picture.
         colour = on_black(colour, alpha)
     if colour.shape[2] == 1:
         return cv2.cvtColor(colour, cv2.COLOR_GRAY2RGB)
     return np.ascontiguousarray(colour)
 
 
-def split_alpha(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def to_8_bits(pixels: np.ndarray) -> np.ndarray:
+    """Round pixels that run from 0 to 255 to uint8, for showing them."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    rounded = np.empty(pixels.shape, np.uint8)
+    for rows in bands(pixels):
+        rounded[rows] = pixels[rows].clip(0, 255).round()
+    return rounded
+
+
+def require_no_negatives(values: np.ndarray) -> None:
+    """Refuse values below zero, beyond the little by which resampling undershoots."""
+    if values.dtype.kind in "if" and (low := values.min()) < 0:
+        allowed = OVERSHOOT * float(values.max()) if values.dtype.kind == "f" else 0
+        if low < -allowed:
+            raise InputError(f"it holds negative values, down to {low:g}")
+
+
+def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the colour channels, and H×W×1 alpha from 0 to 255 unless all is opaque."""
-    if pixels.shape[2] in (1, 3):
-        return pixels, None
-    alpha = to_8_bits(pixels[..., -1:])
-    return pixels[..., :-1], None if alpha.min() == 255 else alpha
+    if values.shape[2] in (1, 3):
+        return values, None
+    alpha = values[..., -1:]
+    if alpha.dtype != np.uint8:
+        alpha = to_8_bits(rescale(alpha, Levels(0, float(alpha.max()) or 1)))
+    return values[..., :-1], None if alpha.min() == 255 else alpha
 
 
 def on_black(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Lay a partly transparent picture on black."""
     shown = np.empty(colour.shape, colour.dtype)
     for rows in bands(colour):
         band = colour[rows] * (alpha[rows] / np.float32(255))
@@ -56,32 +149,6 @@ def on_black(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return shown
 
 
-def bits_to_hold(value: int) -> int:
-    """Cameras store 10, 12 or 14 bits in 16, and files seldom say so."""
-    bits = max(8, value.bit_length())
-    return bits + bits % 2
-
-
-def to_8_bits(pixels: np.ndarray, bits: int | None = None) -> np.ndarray:
-    """Integers have `bits` bits, or else the fewest that hold their maximum."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype == bool:
-        return np.where(pixels, np.uint8(255), np.uint8(0))
-    low, high = float(pixels.min()), float(pixels.max())
-    reduced = np.empty(pixels.shape, np.uint8)
-    if pixels.dtype.kind == "f":
-        white = 1 if high <= 1 + _OVERSHOOT else 255
-        if low < -_OVERSHOOT * min(white, high) or high > (1 + _OVERSHOOT) * white:
-            raise InputError(f"its floats run from {low:g} to {high:g}, not from 0 to 1 or to 255")
-        for rows in bands(pixels):
-            reduced[rows] = (pixels[rows] * np.float32(255 / white)).clip(0, 255).round()
-        return reduced
-    if low < 0:
-        raise InputError(f"it holds negative values, down to {low:g}")
-    dropped = max(0, (bits or bits_to_hold(int(high))) - 8)
-    return np.right_shift(pixels, dropped, out=reduced, casting="unsafe")
-
-
 def bands(pixels: np.ndarray) -> list[slice]:
+    """Split a picture's rows into slices of `BAND`."""
     return [slice(top, top + BAND) for top in range(0, len(pixels), BAND)]

@@ -1,47 +1,96 @@
-"""Reads images and masks from files, bytes, arrays and Pillow images."""
+"""Reads an image or a mask as an array, in one call."""
+
+from numbers import Real
 
 import numpy as np
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.binarise import binarise
-from tubemllm.imaging.picture import open_picture
-from tubemllm.imaging.pixels import on_black, split_alpha, to_8_bits
-from tubemllm.imaging.source import Source, describe, load, naming_failures
+from tubemllm.imaging.binarise import Binarised, binarise
+from tubemllm.imaging.picture import (
+    ImageLike,
+    Picture,
+    describe,
+    load,
+    naming_failures,
+    open_picture,
+)
+from tubemllm.imaging.pixels import on_black, rescale, split_alpha, to_8_bits
+from tubemllm.topology.masks import require_no_noise
 
 
-def read_image(source: Source) -> np.ndarray:
-    """Return the picture as uint8 H×W×3 RGB, upright, with transparent parts black.
+def read_image(source: ImageLike | Picture) -> np.ndarray:
+    """Read an image, or a cine's best-filled frame, as uint8 H×W×3 RGB.
 
-    A cine gives its best-filled frame; `open_picture` gives the others.
-
-    Arrays are H×W or H×W×1, 3 (RGB) or 4 (RGBA). Floats run from 0 to 1 or to 255. Integers have
-    the smallest of 8, 10, 12, 14, 16… bits that holds their maximum. A Pillow image gives its
-    current frame. Nothing is copied without need, so the result can be read-only or share
-    memory with `source`: copy it before drawing on it.
+    These are the pixels that the model analyses, rounded. Nothing is copied without need, so the
+    result can be read-only or share memory with `source`.
     """
-    return open_picture(source).frame()
+    return to_8_bits(open_picture(source).pixels())
 
 
-def read_mask(source: Source, threshold: float | None = None) -> np.ndarray:
-    """Return a mask's foreground as a boolean H×W array.
+def read_mask(source: ImageLike, threshold: float | None = None) -> np.ndarray:
+    """Read a mask's vessels as a boolean H×W array. See `open_mask`."""
+    return open_mask(source, threshold).mask
 
-    Of two values or colours, the brighter is the foreground. Smoothed and JPEG edges are cut at
-    half of the foreground's brightness. Several classes, or a photograph, raise `InputError`.
+
+def open_mask(
+    source: ImageLike, threshold: float | None = None, shape: tuple[int, ...] | None = None
+) -> Binarised:
+    """Read a mask or a probability map, and say how it was interpreted.
+
+    Parameters
+    ----------
+    source : str, Path, bytes, ndarray or PIL.Image.Image
+        Of two values or colours, the rarer is vessel. Anything with more shades is a map.
+    threshold : float, optional
+        The probability from which a map counts as vessel, above 0 and up to 1. By default, 0.5.
+    shape : tuple of int, optional
+        The image's. A mask of another size is refused before it is decoded.
+
+    Returns
+    -------
+    mask : (H, W) ndarray of bool
+    warnings : list of str
+        `mask_inverted`, `mask_thresholded` and `mask_empty`, where they apply.
+
+    Raises
+    ------
+    InputError
+        If it cannot be read, holds several classes, or is a photograph, a cine or noise.
+
+    Examples
+    --------
+    >>> black_on_white = 255 - 255 * np.eye(40, dtype=np.uint8)
+    >>> mask, warnings = open_mask(black_on_white)
+    >>> int(mask.sum()), warnings
+    (40, ['mask_inverted'])
     """
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold <= 1):
+        raise InputError(f"the threshold must be above 0 and at most 1, not {threshold!r}")
+
+    def check_size(width: int, height: int) -> None:
+        # EXIF may yet turn it.
+        if shape and sorted((height, width)) != sorted(shape[:2]):
+            raise InputError(_size_mismatch((height, width), shape, "it", "the image"))
+
     with naming_failures(describe(source, "mask")):
-        pixels = load(source)
-        if not isinstance(pixels, np.ndarray):
-            if pixels.frame_count > 1:
-                raise InputError(f"it has {pixels.frame_count} frames; save the one to use alone")
-            pixels = pixels.frame(1)
-        colour, alpha = split_alpha(pixels)
+        values = load(source, check_size)
+        if not isinstance(values, np.ndarray):
+            if values.frame_count > 1:
+                raise InputError(f"it has {values.frame_count} frames; save the one to use alone")
+            stored = values.values(1)
+            values = stored << max(0, 16 - values.bits) if stored.dtype == np.uint16 else stored
+        colour, alpha = split_alpha(values)
         if colour.dtype == bool:
-            colour = to_8_bits(colour)
+            colour = rescale(colour)
         if alpha is not None:
             colour = on_black(colour, alpha)
             if not colour.any() and np.ptp(alpha) > 0:  # Black strokes on a transparent layer.
                 colour = alpha
-        return binarise(colour, threshold)
+        found = binarise(colour, threshold)
+        require_no_noise(found.mask)
+    if shape:
+        require_same_size(found.mask, shape)
+    return found
 
 
 def require_same_size(
@@ -51,7 +100,11 @@ def require_same_size(
     if mask.shape[:2] != tuple(shape[:2]):
         is_turned = mask.shape[:2] == tuple(shape[1::-1])
         hint = " One looks turned, as by an EXIF rotation that the other lacks." * is_turned
-        raise InputError(
-            f"{name} is {mask.shape[1]}×{mask.shape[0]} pixels but {other} is "
-            f"{shape[1]}×{shape[0]} (width×height); they must be the same size.{hint}"
-        )
+        raise InputError(f"{_size_mismatch(mask.shape, shape, name, other)}.{hint}")
+
+
+def _size_mismatch(found: tuple[int, ...], wanted: tuple[int, ...], name: str, other: str) -> str:
+    return (
+        f"{name} is {found[1]}×{found[0]} pixels but {other} is "
+        f"{wanted[1]}×{wanted[0]} (width×height); they must be the same size"
+    )

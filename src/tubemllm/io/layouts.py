@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tubemllm.domain.warnings import MASK_INVERTED
 from tubemllm.errors import InputError
-from tubemllm.imaging.read import read_mask
+from tubemllm.imaging.read import open_mask
 from tubemllm.io.names import folded
 
 # Only known words are dropped: an unknown one, as in 01_dr and 01_g, tells pictures apart.
@@ -90,9 +91,10 @@ def _show_fields(paths: Iterable[Path]) -> bool:
     """Whether each mask covers most of its frame, solidly in the middle, as no vessels do."""
     for path in paths:
         try:
-            mask = read_mask(path)
+            mask, warnings = open_mask(path)
         except InputError:  # It is reported when it is used.
             return False
+        mask = ~mask if MASK_INVERTED in warnings else mask
         rows, columns = (slice(side // 3, side - side // 3) for side in mask.shape)
         if not (0.4 < mask.mean() < 1 and mask[rows, columns].all()):
             return False

@@ -4,6 +4,8 @@ import numpy as np
 
 from tubemllm.errors import InputError
 
+LONGEST_OUTLINE = 3_000_000  # sides of pixels; the vessels of 100 megapixels have about a million
+
 
 def as_mask(array: np.ndarray) -> np.ndarray:
     """Return `array` as a contiguous boolean H×W mask; every non-zero value is foreground.
@@ -30,7 +32,18 @@ def as_mask_pair(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndar
     return prediction, reference
 
 
+def require_no_noise(mask: np.ndarray) -> None:
+    """Refuse a mask with so long an outline that following its routes would take many minutes."""
+    outline = sum(np.count_nonzero(lines[1:] != lines[:-1]) for lines in (mask, mask.T))
+    if outline > LONGEST_OUTLINE:
+        raise InputError(
+            f"the mask looks like noise: its outline is {outline:,} pixels long, "
+            f"and the limit is {LONGEST_OUTLINE:,}"
+        )
+
+
 def require_same_shape(prediction: np.ndarray, reference: np.ndarray) -> None:
+    """Refuse two masks of different shapes."""
     if prediction.shape != reference.shape:
         raise InputError(
             f"The prediction has shape {prediction.shape} but the reference {reference.shape}."

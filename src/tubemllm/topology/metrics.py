@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tubemllm.topology.betti import betti0_matching, count_components, count_loops
-from tubemllm.topology.masks import as_mask, as_mask_pair, require_same_shape
+from tubemllm.topology.masks import as_mask, as_mask_pair, require_no_noise, require_same_shape
 from tubemllm.topology.skeleton import SkeletonGraph, centreline
 
 METRICS = ("dice", "cldice", "betti0_number", "betti0_matching", "betti1_number", "correct_paths")
@@ -60,6 +60,7 @@ class Reference:
 
     def __init__(self, mask: np.ndarray) -> None:
         self.mask = as_mask(mask).copy()
+        require_no_noise(self.mask)
 
     def score(self, other: "np.ndarray | Reference", connectivity: int = 8) -> dict[str, float]:
         """Return the same as `score(other, self.mask, connectivity)`."""

@@ -13,6 +13,7 @@ NEIGHBOURS = np.ones((3, 3), np.uint8)
 # Half of the 8 neighbours, so that each edge is listed once.
 FORWARD_STEPS = ((0, 1), (1, -1), (1, 0), (1, 1))
 RING = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))  # anticlockwise
+MOST_LENGTHS = 4_000_000  # of routes, held at a time
 
 
 def centreline(mask: np.ndarray) -> np.ndarray:
@@ -87,7 +88,10 @@ class SkeletonGraph:
 
         count, contracted, edges, lengths = self._contract_chains(keep=nodes)
         graph = csr_array((lengths, tuple(edges)), shape=(count, count))
-        return dijkstra(graph, directed=False, indices=contracted[nodes])[:, contracted[nodes]]
+        # Each search gives a length for every node, and noise has millions of nodes.
+        ends = contracted[nodes]
+        batches = np.array_split(ends, math.ceil(len(ends) * count / MOST_LENGTHS) or 1)
+        return np.vstack([dijkstra(graph, False, starts)[:, ends] for starts in batches])
 
     def paths(self) -> list[list[int]]:
         """Return the nodes, in order, of each run from a tip or junction to the next.

@@ -1,13 +1,11 @@
 """A DICOM file whose frames are decoded one at a time."""
 
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import cv2
 import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.filereader import read_dataset, read_preamble
@@ -15,12 +13,12 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.decode import open_binary, require_within_limit
-from tubemllm.imaging.dicom import jpeg
-from tubemllm.imaging.dicom.header import NEEDED_TAGS, lift_functional_groups, read_spacing
-from tubemllm.imaging.dicom.privacy import discreetly
-from tubemllm.imaging.dicom.shades import grey_table, palette_table
-from tubemllm.imaging.pixels import to_8_bits
+from tubemllm.imaging.decode import SizeCheck, open_binary
+from tubemllm.imaging.dicom import codecs
+from tubemllm.imaging.dicom.geometry import read_aspect, read_shutter, read_spacing, states_spacing
+from tubemllm.imaging.dicom.header import NEEDED_TAGS, discreetly, lift_functional_groups
+from tubemllm.imaging.dicom.shades import brightness, has_window, windowed
+from tubemllm.imaging.pixels import Levels, find_levels, to_8_bits, to_rgb
 
 SAMPLED_FRAMES = 5
 LARGEST_INFLATED = 300_000_000  # bytes
@@ -32,16 +30,40 @@ _DAMAGED = "the DICOM file is truncated or damaged"
 class DicomFile:
     """Holds the header only. The file is opened anew for each frame, so nothing needs closing."""
 
-    def __init__(self, source: Path | bytes) -> None:
+    def __init__(self, source: Path | bytes, check_size: SizeCheck) -> None:
         self._source = source
-        discreetly(self._read_header, _DAMAGED)
+        discreetly(lambda: self._read_header(check_size), _DAMAGED)
 
-    def frame(self, number: int) -> np.ndarray:
-        """The frame, counted from 1, as uint8 H×W×3 RGB."""
-        failure = f"frame {number} is truncated or damaged" if self.frame_count > 1 else _DAMAGED
-        return discreetly(lambda: self._shown(number), failure)
+    def values(self, number: int) -> np.ndarray:
+        """Decode a frame, counted from 1, to H×W×1 or H×W×3 values. Higher ones are brighter."""
+        return discreetly(
+            lambda: brightness(*self._stored(number), self._header), self._failure(number)
+        )
 
-    def _read_header(self) -> None:
+    def pixels(self, number: int) -> np.ndarray:
+        """Decode a frame to RGB at full precision, whatever its window."""
+        values = self.values(number)
+        levels = find_levels(values)
+        if self.frame_count > 1 and values.dtype != np.uint8:
+            levels = _spanning([levels, *self._sampled_levels])
+        return self._shuttered(to_rgb(values, levels))
+
+    def shown(self, number: int) -> np.ndarray:
+        """Decode a frame to uint8 RGB, through its window."""
+        if not self._has_window:
+            return to_8_bits(self.pixels(number))
+        grey = discreetly(
+            lambda: windowed(self._stored(number)[0], self._header), self._failure(number)
+        )
+        return self._shuttered(to_rgb(grey[..., None]))
+
+    def _shuttered(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self.visible is None else pixels * self.visible[..., None]
+
+    def _failure(self, number: int) -> str:
+        return f"frame {number} is truncated or damaged" if self.frame_count > 1 else _DAMAGED
+
+    def _read_header(self, check_size: SizeCheck) -> None:
         with open_binary(self._source) as file:
             _require_bounded_inflation(file)
             header = dcmread(file, stop_before_pixels=True, force=True, specific_tags=NEEDED_TAGS)
@@ -49,13 +71,14 @@ class DicomFile:
             is_deflated = syntax == uid.DeflatedExplicitVRLittleEndian
             rest = cast(BinaryIO, header.buffer) if is_deflated else file
             _require_readable_image(header, has_pixels=rest.read(4) in _PIXEL_DATA_TAGS)
+            check_size(header.Columns, header.Rows)
             representation = rest.read(2)
             is_explicit = representation in (b"OB", b"OW", b"UN")
             self._offset = rest.tell() + (6 if is_explicit else 2)
             if is_deflated:
                 rest.seek(0)
                 self._source = rest.read()
-        self._decoder = _decoder(syntax, header)
+        self._decoder = _decoder(syntax)
         self._options = as_pixel_options(header, pixel_keyword="PixelData")
         self._options["pixel_vr"] = representation.decode() if is_explicit else "OW"
         self.frame_count = max(1, int(self._options["number_of_frames"]))
@@ -64,7 +87,11 @@ class DicomFile:
             raise InputError(_DAMAGED)
         lift_functional_groups(header)
         self.spacing = read_spacing(header)
-        self._header = header
+        self.ignores_spacing = not self.spacing and states_spacing(header)
+        self.aspect = read_aspect(header, self.spacing)
+        self.visible = read_shutter(header, self.aspect)
+        self.bits = int(header.BitsStored)
+        self._header, self._has_window = header, has_window(header)
 
     def _stored(self, number: int) -> tuple[np.ndarray, str]:
         """The frame's stored values, and their colour space."""
@@ -77,40 +104,18 @@ class DicomFile:
         native = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         return native, str(layout["photometric_interpretation"])
 
-    def _shown(self, number: int) -> np.ndarray:
-        pixels, colour_space = self._stored(number)
-        if pixels.ndim == 3:
-            pixels = to_8_bits(pixels, self._header.BitsStored if self.frame_count > 1 else None)
-            if colour_space.startswith("YBR_FULL"):
-                return cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-            return np.ascontiguousarray(pixels)
-        if self.frame_count == 1:
-            table = self._table(lambda: (int(pixels.min()), int(pixels.max())))
-        else:
-            table = self._cine_table
-        shown = table[pixels.view(f"u{pixels.itemsize}")]
-        return shown if shown.ndim == 3 else cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
-
-    def _table(self, stored_range: Callable[[], tuple[int, int]]) -> np.ndarray:
-        if self._header.PhotometricInterpretation == "PALETTE COLOR":
-            return palette_table(self._header)
-        return grey_table(self._header, stored_range)
-
     @cached_property
-    def _cine_table(self) -> np.ndarray:
-        return self._table(self._cine_range)
-
-    def _cine_range(self) -> tuple[int, int]:
-        bits = self._header.BitsStored
-        if bits < 16 and not self._header.PixelRepresentation:
-            return 0, 2**bits - 1
-        # Such a header says little of the range in use, so a few frames stand for all.
-        extremes = []
+    def _sampled_levels(self) -> list[Levels]:
+        """The levels of a few frames, which give all frames of a cine one grey scale."""
+        levels = []
         for number in np.unique(np.linspace(1, self.frame_count, SAMPLED_FRAMES, dtype=int)):
-            with suppress(Exception):  # A damaged frame is reported when it is asked for.
-                pixels, _ = self._stored(int(number))
-                extremes += [int(pixels.min()), int(pixels.max())]
-        return min(extremes, default=0), max(extremes, default=2**bits - 1)
+            with suppress(InputError):  # A damaged frame is reported when it is asked for.
+                levels.append(find_levels(self.values(int(number))))
+        return levels
+
+
+def _spanning(levels: list[Levels]) -> Levels:
+    return Levels(min(each.black for each in levels), max(each.white for each in levels))
 
 
 def _length(source: Path | bytes) -> int:
@@ -146,26 +151,19 @@ def _require_readable_image(header: Dataset, has_pixels: bool) -> None:
         if kind.keyword and "Image" not in kind.name:
             raise InputError(f"it is DICOM without an image ({kind.name.removesuffix(' Storage')})")
         raise InputError("it is DICOM without an image, or is truncated or damaged")
-    require_within_limit(header.Columns, header.Rows)
     if header.BitsAllocated not in (1, 8, 16):
         raise InputError(f"DICOM is read at up to 16 bits, and it has {header.BitsAllocated:d}")
     if not has_pixels:
         raise InputError("the DICOM file ends before its pixels; it is truncated, or only a header")
 
 
-def _decoder(syntax: uid.UID, header: Dataset) -> Decoder:
-    is_deep = header.BitsStored > 8
-    name = syntax.name if syntax.keyword else "a private one"
-    if syntax == uid.JPEGExtended12Bit and is_deep:
-        name = "12-bit lossy JPEG"
-    elif syntax in uid.JPEG2000TransferSyntaxes and is_deep and header.SamplesPerPixel > 1:
-        name = "JPEG 2000 in colour of over 8 bits"
-    elif syntax in jpeg.SYNTAXES:
+def _decoder(syntax: uid.UID) -> Decoder:
+    if syntax in codecs.SYNTAXES:
         decoder = Decoder(syntax)
-        decoder.add_plugin("tubemllm", (jpeg.__name__, jpeg.decode_frame.__name__))
+        decoder.add_plugin("tubemllm", (codecs.__name__, codecs.decode_frame.__name__))
         return decoder
-    else:
-        with suppress(NotImplementedError):
-            if get_decoder(syntax).is_available:
-                return get_decoder(syntax)
+    with suppress(NotImplementedError):
+        if get_decoder(syntax).is_available:
+            return get_decoder(syntax)
+    name = syntax.name if syntax.keyword else "a private one"
     raise InputError(f"its compression ({name}) is not read; export it as uncompressed DICOM")
