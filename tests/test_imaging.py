@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize_mask
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.topology import count_components, dice
 
 
@@ -80,7 +80,7 @@ def test_a_line_along_the_rim_is_cleared_and_one_that_reaches_it_is_not():
     image = np.zeros((100, 100, 3), np.uint8)
     probability = np.zeros((100, 100), np.float32)
     probability[:2] = probability[:, 50] = 1
-    kept = Frame(image, find_field(image), 100).within_field(probability)
+    kept = ScaledImage(image, find_field(image), 100).within_field(probability)
     assert kept[:, 50].all()
     assert not kept[:, :40].any()
 

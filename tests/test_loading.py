@@ -13,7 +13,7 @@ from tubemllm import InputError, TubeMLLM
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.locate import locate
 from tubemllm.models.nano.config import PACKAGED_MODEL
-from tubemllm.pipeline import base_view
+from tubemllm.pipeline import steps
 from tubemllm.topology import dice
 
 
@@ -54,10 +54,10 @@ def test_a_device_that_is_not_there_is_refused(monkeypatch, device, message):
 
 
 def test_on_a_gpu_nano_runs_on_pytorch(photograph, vessels, monkeypatch):
-    monkeypatch.setattr("tubemllm.models.nano.layers.require_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr("tubemllm.core.devices.require_device", lambda _: torch.device("cpu"))
     model = TubeMLLM.load(device="cuda")
-    assert isinstance(model.engine, TorchEngine)
-    assert not any(weight.requires_grad for weight in model.engine.network.parameters())
+    assert isinstance(model.model.engine, TorchEngine)
+    assert not any(weight.requires_grad for weight in model.model.engine.network.parameters())
     assert dice(model.segment(photograph).mask, vessels) > 97.5
 
 
@@ -72,17 +72,17 @@ def test_the_packaged_model_needs_no_pytorch():
 
 def test_a_prompted_refinement_encodes_the_mask_once(photograph, vessels, monkeypatch):
     model = TubeMLLM.load()
-    run, parts = model.engine.run, Counter()
+    run, parts = model.model.engine.run, Counter()
     monkeypatch.setattr(
-        model.engine, "run", lambda p, *inputs: parts.update([p]) or run(p, *inputs)
+        model.model.engine, "run", lambda p, *inputs: parts.update([p]) or run(p, *inputs)
     )
     model.refine(photograph, vessels, "mend this mask")
     assert parts["mask_encoder"] == 1
 
 
-def test_a_mask_is_finished_once_and_editing_it_changes_no_later_answer(photograph, monkeypatch):
-    finish, calls, model = base_view.finish, [], TubeMLLM.load()
-    monkeypatch.setattr(base_view, "finish", lambda *a, **k: calls.append(a) or finish(*a, **k))
+def test_a_mask_is_restored_once_and_editing_it_changes_no_later_answer(photograph, monkeypatch):
+    restore, calls, model = steps.restore, [], TubeMLLM.load()
+    monkeypatch.setattr(steps, "restore", lambda *a, **k: calls.append(a) or restore(*a, **k))
     first = model.segment(photograph)
     mask, loops, belief = first.mask.copy(), first.loops, first.probability.copy()
     for array in (first.mask, first.probability, *first.bridges):

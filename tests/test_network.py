@@ -11,7 +11,7 @@ from tubemllm.core.sequence import Kind, Segment, lay_out
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.nano.config import PRESETS
 from tubemllm.models.nano.critical import cleaning_goal, drawing_goal, gap_weights
-from tubemllm.models.nano.encoded_image import EncodedImage, NanoCanvas
+from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser
 from tubemllm.models.nano.network import Network
 from tubemllm.training.flow_matching import flow_loss, token_weights
 
@@ -76,7 +76,7 @@ def test_each_expert_has_its_own_weights_and_they_share_attention(engine, image)
 def test_the_instruction_steers_the_mask(engine, image):
     def sample(word):
         context = Context.start(engine).read(image.piece, image.text([[0, word, 1]]))
-        return list(Sampler(context, NanoCanvas(image)).trajectory())[-1].logits
+        return list(Sampler(context, NanoDenoiser(image)).trajectory())[-1].logits
 
     assert torch.equal(sample(5), sample(5))
     assert not torch.equal(sample(5), sample(6))

@@ -11,10 +11,11 @@ import torch
 from torch.utils._pytree import tree_map
 
 from tubemllm import InputError, TubeMLLM
-from tubemllm.core.engine import PARTS
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.imaging.read import read_mask
 from tubemllm.models.nano.config import PACKAGED_MODEL
+from tubemllm.models.nano.engine import PARTS
+from tubemllm.models.nano.model import NanoModel
 from tubemllm.models.nano.network import Network
 from tubemllm.topology import dice
 
@@ -23,7 +24,7 @@ REPOSITORY = Path(__file__).parents[1]
 
 @torch.no_grad()
 def test_the_onnx_graphs_match_the_weights(model, photograph, vessels):
-    reference = TubeMLLM(TorchEngine(Network.load(PACKAGED_MODEL)), model.tokenizer)
+    reference = TubeMLLM(NanoModel(TorchEngine(Network.load(PACKAGED_MODEL)), model.tokenizer))
     image, mask = photograph[:500], vessels[:500]
     for prompt, masks in (("only the veins", []), ("mend this mask", [mask])):
         ours, theirs = (each(prompt, image, *masks) for each in (model, reference))
@@ -33,7 +34,11 @@ def test_the_onnx_graphs_match_the_weights(model, photograph, vessels):
 
 @torch.no_grad()
 def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, monkeypatch):
-    reference, run, checked = TorchEngine(Network.load(PACKAGED_MODEL)), model.engine.run, set()
+    reference, run, checked = (
+        TorchEngine(Network.load(PACKAGED_MODEL)),
+        model.model.engine.run,
+        set(),
+    )
 
     def both(part, *inputs):
         ours = run(part, *inputs)
@@ -43,7 +48,7 @@ def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, 
         checked.add(part)
         return ours
 
-    monkeypatch.setattr(model.engine, "run", both)
+    monkeypatch.setattr(model.model.engine, "run", both)
     model("mend this mask", photograph[:300], vessels[:300])
     assert checked == set(PARTS)
 

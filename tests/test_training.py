@@ -13,21 +13,22 @@ import torch
 
 from tubemllm import InputError, TubeMLLM
 from tubemllm.cli import main
-from tubemllm.core.engine import PARTS
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.datasets.manifest import Row
 from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.models.families import load_settings
 from tubemllm.models.nano.config import PACKAGED_MODEL
+from tubemllm.models.nano.engine import PARTS
 from tubemllm.models.nano.learner import NanoLearner
 from tubemllm.models.nano.network import Network
+from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.runs.train import claim, train
 from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
-from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import Settings, load_settings
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-TINY = Settings(
+TINY = NanoSettings(
     preset="debug",
     steps=6,
     vae_steps=10,
@@ -42,7 +43,7 @@ TINY = Settings(
 
 def trainer(settings, data, path, start_from=None):
     folder = RunFolder(path)
-    folder.claim(settings, data.folder, start_from)
+    claim(folder, settings, data.folder, start_from)
     return Trainer(settings, NanoLearner(settings, data, start_from, torch.device("cpu")), folder)
 
 
@@ -73,20 +74,12 @@ def test_a_run_is_not_resumed_with_other_content_of_the_same_name(tubemdata, man
     ]
     for number, (data, file, message) in enumerate(changes):
         folder = RunFolder(tmp_path / f"run{number}")
-        folder.claim(TINY, data, start)
+        claim(folder, TINY, data, start)
         folder.save_checkpoint({"log": [{"step": 1}]})
-        folder.claim(TINY, data, start)
+        claim(folder, TINY, data, start)
         file.write_bytes(file.read_bytes()[::-1])
         with pytest.raises(InputError, match=message):
-            folder.claim(TINY, data, start)
-
-
-def test_a_run_that_was_stored_without_hashes_goes_on(tubemdata, tmp_path):
-    trainer(TINY, tubemdata, tmp_path).run(stop_at=4)
-    record = json.loads((tmp_path / "run.json").read_text())
-    del record["data_hash"], record["start_hash"]
-    (tmp_path / "run.json").write_text(json.dumps(record))
-    assert trainer(TINY, tubemdata, tmp_path).log[-1]["step"] == 3
+            claim(folder, TINY, data, start)
 
 
 def test_the_hash_in_stored_runs_stays_the_same(tmp_path):
@@ -97,7 +90,7 @@ def test_the_hash_in_stored_runs_stays_the_same(tmp_path):
 
 
 def test_a_corrected_manifest_is_built_again(manifest, tmp_path, monkeypatch):
-    monkeypatch.setattr("tubemllm.training.run.export", lambda folder: None)
+    monkeypatch.setattr("tubemllm.models.nano.learner.export", lambda folder: None)
     own = shutil.copytree(manifest.parent, tmp_path / "labelled") / "manifest.csv"
     settings = replace(TINY, steps=1, conversations=0)
     own.write_text(manifest.read_text().replace(",train,", ",test,"))
@@ -137,7 +130,7 @@ def test_a_finished_run_is_exported_again_only_if_a_graph_is_missing(
         for part in PARTS:
             (folder / f"{part}.onnx").touch()
 
-    monkeypatch.setattr("tubemllm.training.run.export", export)
+    monkeypatch.setattr("tubemllm.models.nano.learner.export", export)
     settings = replace(TINY, steps=1, conversations=0)
     for _ in range(2):
         train(settings, tubemdata.folder, tmp_path)
@@ -168,11 +161,14 @@ def test_the_committed_configs_load(path):
     [
         ("steps = 5\nlr = 1", "no setting 'lr'"),
         ("steps = '5'", "steps is '5'"),
-        ("steps = 5\nwarm_up_steps = 0", "at least 1"),
+        ("steps = 5\nwarm_up_steps = 0", "warm_up_steps is 0. Expected `int` >= 1"),
         ("steps = 5\nlora_rank = 8", "no setting 'lora_rank' for the preset 'nano'"),
         ("steps = 5\npreset = 'bagel-7b'\ncleaning = true", "no setting 'cleaning'"),
-        ("steps = 5\npreset = 'bagel-7b'\ntext_dropout = 1", "below 1"),
+        ("steps = 5\npreset = 'bagel-7b'\ntext_dropout = 1", "dropout is 1. Expected `float` < 1"),
         ("steps = 5\npreset = 'bagel'", "or bagel-7b"),
+        ("steps = 5\nobjective = 'flow'", "objective is 'flow'. Expected trajectory or paper"),
+        ("steps = 5\n[model]\nstart_from_noise = 'no'", "start_from_noise is 'no'"),
+        ("steps = 5\n[model.threshold]\nxray = 0.4", "given for fundus and xray"),
         ("seed = 1", "must set `steps`"),
         ("steps = 5\ncrop_sizes = [100]", "multiples of 32"),
         ("steps = 5\n[model]\ntimes = [0.5, 1.0]", "times"),

@@ -1,25 +1,24 @@
 """`TubeMLLM`: images and text go in; a mask, text or both come out."""
 
-import hashlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tubemllm.core.engine import Engine
+from tubemllm.core.cache import Cache
+from tubemllm.core.model import Model
 from tubemllm.dialogue.dialogue import Dialogue, Reply
-from tubemllm.domain import MODALITIES
+from tubemllm.domain import MODALITIES, VESSELS
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import ImageLike, Picture, open_picture
 from tubemllm.imaging.read import read_mask, require_same_size
 from tubemllm.imaging.spacing import Spacing, parse_spacing
-from tubemllm.models.loading import ViewMaker, open_model
+from tubemllm.models.families import open_model
 from tubemllm.models.locate import locate
-from tubemllm.models.nano.tokenizer import Vocabulary
-from tubemllm.models.nano.view import View
-from tubemllm.pipeline.base_view import BaseView
 from tubemllm.pipeline.segmentation import Segmentation
+from tubemllm.pipeline.steps import Pipeline
 
 if TYPE_CHECKING:
     from tubemllm.biomarkers import Measurements
@@ -37,16 +36,10 @@ class TubeMLLM:
 
     remembered_images = 1  # further requests about these skip the encoder
 
-    def __init__(
-        self,
-        engine: Engine,
-        tokenizer: Vocabulary,
-        make_view: ViewMaker = View,
-        keep_ungradable: bool = False,
-    ) -> None:
-        self.engine, self.tokenizer, self._make_view = engine, tokenizer, make_view
+    def __init__(self, model: Model, keep_ungradable: bool = False) -> None:
+        self.model, self.tokenizer = model, model.tokenizer
         self._keep_ungradable = keep_ungradable
-        self._views: dict[tuple, BaseView] = {}
+        self._pipelines = Cache()
 
     @classmethod
     def load(
@@ -62,7 +55,7 @@ class TubeMLLM:
         With 0 `threads` it uses every core. BAGEL, and any model on "cuda", runs on PyTorch.
         An ungradable picture gets an empty mask, unless `keep_ungradable` is set.
         """
-        return cls(*open_model(locate(folder), threads, device), keep_ungradable)
+        return cls(open_model(locate(folder), threads, device), keep_ungradable)
 
     def __call__(
         self,
@@ -80,8 +73,10 @@ class TubeMLLM:
         `unaided` has the model estimate and judge without exact measurements, as in the paper.
         """
         require_usable_prompt(prompt)
-        view, given = self.look(image, *masks, modality=modality, frame=frame, threshold=threshold)
-        return Dialogue(view, self.tokenizer, prompt, given, not unaided).reply(reconnect)
+        pipeline, given = self.look(
+            image, *masks, modality=modality, frame=frame, threshold=threshold
+        )
+        return Dialogue(pipeline, self.tokenizer, prompt, given, not unaided).reply(reconnect)
 
     def segment(
         self,
@@ -94,8 +89,8 @@ class TubeMLLM:
     ) -> Segmentation:
         """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
         if prompt is None or self._is_drawn_unread(prompt):
-            view, _ = self.look(image, modality=modality, frame=frame)
-            return view.draw("vessels", reconnect, prompt)
+            pipeline, _ = self.look(image, modality=modality, frame=frame)
+            return pipeline.segment(VESSELS.name, reconnect, prompt)
         reply = self(prompt, image, modality=modality, frame=frame, reconnect=reconnect)
         return _mask_of(reply, prompt)
 
@@ -113,8 +108,8 @@ class TubeMLLM:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
         mask = read_mask(mask, threshold)
         if prompt is None or self._is_drawn_unread(prompt):
-            view, (given,) = self.look(image, mask, modality=modality, frame=frame)
-            return view.refine(view.read_mask(given), reconnect, prompt)
+            pipeline, (given,) = self.look(image, mask, modality=modality, frame=frame)
+            return pipeline.refine(pipeline.encode_mask(given), reconnect, prompt)
         reply = self(prompt, image, mask, modality=modality, frame=frame, reconnect=reconnect)
         return _mask_of(reply, prompt)
 
@@ -163,11 +158,11 @@ class TubeMLLM:
             spacing = parse_spacing(str(spacing))
         picture = open_picture(image)
         pixels = picture.frame(frame)
-        view, given = self.look(
+        pipeline, given = self.look(
             pixels, *([] if mask is None else [mask]), modality=modality, threshold=threshold
         )
         spacing = spacing or picture.spacing
-        return measure(view, pixels, next(iter(given), None), spacing, between, is_edit)
+        return measure(pipeline, pixels, next(iter(given), None), spacing, between, is_edit)
 
     def _is_drawn_unread(self, prompt: str) -> bool:
         require_usable_prompt(prompt)
@@ -180,7 +175,7 @@ class TubeMLLM:
         modality: str | None = None,
         frame: int | None = None,
         threshold: float | None = None,
-    ) -> tuple[BaseView, list[np.ndarray]]:
+    ) -> tuple[Pipeline, list[np.ndarray]]:
         """The encoded image that all requests start from, and the masks as arrays."""
         if modality not in (None, *MODALITIES):
             raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
@@ -195,14 +190,8 @@ class TubeMLLM:
             )
         for mask in given:
             require_same_size(mask, pixels.shape)
-        key = hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape, modality
-        if not (view := self._views.get(key)):
-            view = self._make_view(self.engine, self.tokenizer, pixels, modality)
-            view.keep_ungradable = self._keep_ungradable
-        # Other threads may replace `_views` at any time, so it is read once and written whole.
-        others = [entry for entry in self._views.items() if entry[0] != key]
-        self._views = dict([*others, (key, view)][-self.remembered_images :])
-        return view, given
+        start = partial(Pipeline, self.model, pixels, modality, self._keep_ungradable)
+        return self._pipelines.get((pixels, modality), start, self.remembered_images), given
 
 
 def require_usable_prompt(prompt: str) -> None:

@@ -19,7 +19,7 @@ from tubemllm.models.bagel.names import stored_name, stored_shape
 from tubemllm.models.bagel.network import BagelNetwork
 from tubemllm.models.bagel.pictures import fitted
 from tubemllm.models.bagel.vae import Vae
-from tubemllm.models.nano.export import export
+from tubemllm.models.families import export
 
 
 class Listing(dict):
@@ -165,7 +165,7 @@ def test_a_repository_id_is_found_in_the_hugging_face_cache(tiny_folder, tmp_pat
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it left this computer"))
     monkeypatch.setattr("socket.getaddrinfo", lambda *_: pytest.fail("it left this computer"))
 
-    assert TubeMLLM.load("someone/tiny-bagel").engine.config.vocabulary == 96
+    assert TubeMLLM.load("someone/tiny-bagel").model.engine.config.vocabulary == 96
     with pytest.raises(InputError, match="no Hugging Face repository"):
         TubeMLLM.load("someone/another")
 

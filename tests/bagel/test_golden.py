@@ -12,16 +12,16 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import TubeMLLM
 from tubemllm.core.context import Context, text_piece
-from tubemllm.core.guidance import RENORMS, Guidance
+from tubemllm.core.guidance import Guidance
 from tubemllm.core.sampler import Sampler
 from tubemllm.dialogue.dialogue import Dialogue
-from tubemllm.models.bagel.drawing import guided_sampler
 from tubemllm.models.bagel.engine import EncodedPicture
 from tubemllm.models.bagel.examples import Example, Target
 from tubemllm.models.bagel.network import unfold
 from tubemllm.models.bagel.objective import Objective
-from tubemllm.models.bagel.pictures import Picture
-from tubemllm.training.transcripts import reply_loss, transcript
+from tubemllm.models.bagel.pictures import ResizedPicture
+from tubemllm.models.bagel.sampling import guided_sampler
+from tubemllm.models.transcripts import reply_loss, transcript
 
 BOS, EOS = 84, 85
 UNGUIDED = Guidance(text=1)
@@ -39,7 +39,7 @@ def bagel(golden_folder):
 
 @pytest.fixture
 def engine(bagel):
-    return bagel.engine
+    return bagel.model.engine
 
 
 def assert_matches(ours, theirs):
@@ -68,7 +68,7 @@ def watch(module):
 
 
 def picture(cases, name="edit", suffix=""):
-    return Picture(*(cases[f"{name}.{use}_image{suffix}"][None] for use in ("vae", "vit")))
+    return ResizedPicture(*(cases[f"{name}.{use}_image{suffix}"][None] for use in ("vae", "vit")))
 
 
 def editor(engine, cases, *more, **changes):
@@ -91,12 +91,12 @@ def test_the_vision_encoder_and_its_connector(engine, cases):
 
 def test_the_text_loop_decodes_greedily(bagel, engine, cases, monkeypatch):
     context = Context.start(engine).read(engine.vision_piece(cases["und.image"][None]))
-    view = SimpleNamespace(context_with=lambda _: context, modality="fundus")
+    pipeline = SimpleNamespace(context_with=lambda: context, modality="fundus")
     monkeypatch.setattr(bagel.tokenizer, "prompt", lambda _: turn(cases["und.prompt_ids"]))
     bagel.tokenizer.longest_reply = 5
     heard, said = watch(engine.network.text_embedding), watch(engine.network.text_head)
 
-    Dialogue(view, bagel.tokenizer, "the case's ids stand in for this", [], True).reply()
+    Dialogue(pipeline, bagel.tokenizer, "the case's ids stand in for this", [], True).reply()
 
     assert_matches(said[0][1], cases["und.logits"])
     assert_matches(torch.cat([logits for _, logits in said]), cases["und.greedy_logits"])
@@ -120,7 +120,7 @@ def test_the_velocity_in_each_of_the_three_contexts(engine, cases):
         assert_matches(found, cases[f"edit.velocity{name}"])
 
 
-@pytest.mark.parametrize("renorm", RENORMS)
+@pytest.mark.parametrize("renorm", ["text_channel", "channel", "global"])
 def test_guidance(engine, cases, renorm):
     sampler = editor(engine, cases, guidance=Guidance(renorm=renorm))
     assert_matches(velocity(sampler, cases), cases[f"edit.guided_{renorm}"])

@@ -18,8 +18,8 @@ from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.dialogue import answers
 from tubemllm.dialogue.prompts import Request
 from tubemllm.dialogue.replies import read_out
-from tubemllm.models.bagel import view
-from tubemllm.models.bagel.standard_prompts import standard_prompt
+from tubemllm.models.bagel import model as bagel
+from tubemllm.models.bagel.prompts import standard_prompt
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
 
 IMAGE, MASK = (pixels[:150, :200] for pixels in draw_angiogram(np.random.default_rng(0)))
@@ -28,13 +28,13 @@ IMAGE, MASK = (pixels[:150, :200] for pixels in draw_angiogram(np.random.default
 @pytest.fixture
 def told(monkeypatch):
     """For each mask that is drawn, the number of pictures and the prompt's ids."""
-    calls, sampler = [], view.guided_sampler
+    calls, sampler = [], bagel.guided_sampler
 
     def noted(engine, pictures, prompt):
         calls.append((len(pictures), prompt))
         return sampler(engine, pictures, prompt)
 
-    monkeypatch.setattr(view, "guided_sampler", noted)
+    monkeypatch.setattr(bagel, "guided_sampler", noted)
     return calls
 
 
@@ -77,12 +77,16 @@ def test_bfloat16_weights_run_as_bfloat16_and_agree_with_float32(tiny_folder, ow
     save_file({n: each.float() for n, each in weights.items()}, own_folder / "ema.safetensors")
     half, single = TubeMLLM.load(tiny_folder), TubeMLLM.load(own_folder)
     kinds = set()
-    half.engine.network.transformer.register_forward_hook(lambda _, i, o: kinds.add(o[1].dtype))
+    half.model.engine.network.transformer.register_forward_hook(
+        lambda _, i, o: kinds.add(o[1].dtype)
+    )
 
     found, expected = (m.segment(IMAGE, modality="xray").probability for m in (half, single))
 
     assert (
-        kinds == {weight.dtype for weight in half.engine.network.parameters()} == {torch.bfloat16}
+        kinds
+        == {weight.dtype for weight in half.model.engine.network.parameters()}
+        == {torch.bfloat16}
     )
     assert 0 < np.abs(found - expected).mean() < 0.1 * expected.std()
 

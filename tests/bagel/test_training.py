@@ -22,16 +22,19 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import InputError, TubeMLLM, topology
 from tubemllm.cli import main
+from tubemllm.core.config import changed
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.datasets.tubemdata import SAMPLES, Recipe, TubeMData, build
 from tubemllm.models.bagel import weights
 from tubemllm.models.bagel.config import BagelConfig
-from tubemllm.models.bagel.learner import BagelLearner, check_plan
+from tubemllm.models.bagel.learner import plan
 from tubemllm.models.bagel.network import BagelNetwork
+from tubemllm.models.bagel.settings import BagelSettings
+from tubemllm.models.families import load_settings
+from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.runs.train import claim, train
 from tubemllm.training.loop import Trainer
-from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import BagelSettings, Settings, load_settings
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 CPU = torch.device("cpu")
@@ -49,9 +52,8 @@ TINY = BagelSettings(
 
 def trainer(settings, data, origin, path):
     folder = RunFolder(path)
-    folder.claim(settings, data.folder, origin)
-    config = check_plan(settings, origin, CPU)
-    return Trainer(settings, BagelLearner(settings, data, origin, config, CPU), folder)
+    claim(folder, settings, data.folder, origin)
+    return Trainer(settings, plan(settings, origin, CPU).make_learner(data), folder)
 
 
 def command(settings, data, origin, out):
@@ -147,7 +149,7 @@ def test_conditions_are_dropped_at_their_rates_and_only_for_masks(tubemdata, tin
 def test_the_committed_configs_fit_their_gpus_by_calculation(full_size_folder, name, gpus):
     settings = load_settings(CONFIGS / f"{name}.toml")
     with torch.device("meta"):
-        network = BagelNetwork(BagelConfig.load(full_size_folder).changed(settings.model))
+        network = BagelNetwork(changed(BagelConfig.load(full_size_folder), settings.model))
         if settings.lora_rank:
             weights.add_adapters(network, settings.lora_rank)
     assert 30e9 < weights.memory_needed(network, gpus) < 80e9
@@ -162,7 +164,7 @@ def test_a_run_that_cannot_work_is_refused_before_it_starts(
         (replace(TINY, model={"latent_sides": [64, 128]}), tiny_folder, "up to 96"),
         (replace(TINY, model={"guidance": {"txt": 3}}), tiny_folder, "txt"),
         (TINY, "packaged", "not in BAGEL's layout"),
-        (Settings(steps=1), tiny_folder, 'preset = "bagel-7b"'),
+        (NanoSettings(steps=1), tiny_folder, 'preset = "bagel-7b"'),
     ):
         with pytest.raises(InputError, match=message):
             train(settings, manifest, tmp_path / "run", origin)

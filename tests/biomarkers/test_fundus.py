@@ -148,7 +148,7 @@ def test_a_given_mask_of_a_photograph_gets_the_models_field_and_kinds(model, pho
 
 def test_a_model_that_draws_only_vessels_still_measures(photograph):
     model = TubeMLLM.load()
-    model.engine.config = replace(model.engine.config, structures=("vessels",))
+    model.model.engine.config = replace(model.model.engine.config, structures=("vessels",))
     found = model.measure(photograph)
     assert found.values["density"] > 0.05
     assert found.reasons["avr"] == "no optic disc was found"

@@ -19,7 +19,7 @@ from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.write import write_mask
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.models.identity import is_large, model_hash
-from tubemllm.training.settings import Settings
+from tubemllm.models.nano.settings import NanoSettings
 
 WORDINGS_SHARE = {"quick": 0.01, "budget": 0.4, "published": 0.4}
 
@@ -106,9 +106,9 @@ class TrainingJob(Job):
     @property
     def run_folder(self) -> Path:
         """Named after all that the weights depend on, so that a change starts a new run."""
-        row, usual = self.row, Settings(steps=1)
+        row, usual = self.row, NanoSettings(steps=1)
         # A setting that a later release adds must not make finished rows stale.
-        given = {each.name: getattr(row.settings, each.name) for each in fields(Settings)}
+        given = {each.name: getattr(row.settings, each.name) for each in fields(NanoSettings)}
         changed = sorted((k, v) for k, v in given.items() if v != getattr(usual, k))
         recipe = fingerprint(changed, row.network, row.sizes, self.data.name, self.bench.device)
         return self.bench.folder.runs / f"{self.name}-{recipe}"

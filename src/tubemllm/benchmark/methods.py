@@ -11,8 +11,8 @@ from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.rows import FIELD_WIDTH
 from tubemllm.domain import MODALITIES
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
-from tubemllm.pipeline.segmentation import finish, mend
+from tubemllm.imaging.scaled import ScaledImage
+from tubemllm.pipeline.segmentation import restore, take_last_step
 
 if TYPE_CHECKING:
     from tubemllm.benchmark.baselines.predictor import Predictor
@@ -25,37 +25,39 @@ Method = Callable[[np.ndarray, str], dict[str, np.ndarray]]  # image and modalit
 
 def of_model(model: TubeMLLM, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
     raw, joined = (model.segment(image, None, on, modality=modality).mask for on in (False, True))
-    return _three_ways(raw, joined, _frame(image, modality), modality)
+    return _three_ways(raw, joined, _scaled(image, modality), modality)
 
 
 def of_baseline(predictor: "Predictor", image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
-    probability, frame = predictor.predict(image, modality)
+    probability, scaled = predictor.predict(image, modality)
     # A dual threshold leaves out some pixels that are above the lower one.
     drawn, threshold = predictor.network.binarise(probability), predictor.network.threshold
     belief = np.where(drawn, probability, np.minimum(probability, np.float32(threshold)))
-    joined = finish(mend(belief, "vessels", modality, threshold, True), frame).mask
-    return _three_ways(predictor.raw_mask(probability, frame), joined, frame, modality)
+    joined = restore(take_last_step(belief, "vessels", modality, threshold, True), scaled).mask
+    return _three_ways(predictor.raw_mask(probability, scaled), joined, scaled, modality)
 
 
 def of_given(mask: np.ndarray, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
     """With no probabilities to follow, reconnection closes the shortest gaps."""
-    frame = _frame(image, modality)
-    reduced = frame.reduce_mask(mask)
+    scaled = _scaled(image, modality)
+    reduced = scaled.reduce_mask(mask)
     distance = cv2.distanceTransform((~reduced).view(np.uint8), cv2.DIST_L2, 3)
     belief = np.where(reduced, 1, np.exp(-distance / FADE) / 2)
-    joined = finish(mend(belief, "vessels", modality, 0.5, True), frame, (mask, reduced)).mask
-    return _three_ways(mask, joined, frame, modality)
+    joined = restore(
+        take_last_step(belief, "vessels", modality, 0.5, True), scaled, (mask, reduced)
+    ).mask
+    return _three_ways(mask, joined, scaled, modality)
 
 
-def _frame(image: np.ndarray, modality: str) -> Frame:
-    return Frame(image, find_field(image), FIELD_WIDTH[modality])
+def _scaled(image: np.ndarray, modality: str) -> ScaledImage:
+    return ScaledImage(image, find_field(image), FIELD_WIDTH[modality])
 
 
 def _three_ways(
-    raw: np.ndarray, joined: np.ndarray, frame: Frame, modality: str
+    raw: np.ndarray, joined: np.ndarray, scaled: ScaledImage, modality: str
 ) -> dict[str, np.ndarray]:
     """A fragment is small if reconnection would drop it, failing a bridge."""
     count, pieces = topology.label_components(raw)
     areas = np.bincount(pieces[raw], minlength=count + 1)
-    is_kept = areas >= MODALITIES[modality].smallest_kept * frame.scale**2
+    is_kept = areas >= MODALITIES[modality].smallest_kept * scaled.scale**2
     return dict(zip(WAYS, (raw, is_kept[pieces], joined), strict=True))

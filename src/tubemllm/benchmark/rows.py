@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from tubemllm.training.settings import Settings
+from tubemllm.models.nano.settings import NanoSettings
 
 CORE_MINUTES = 30.0
 FIELD_WIDTH = {"fundus": 768, "xray": 416}
@@ -14,7 +14,7 @@ PAPER_TIMES = [1 - step / 10 for step in range(10)]
 @dataclass(frozen=True)
 class TrainedRow:
     title: str
-    settings: Settings
+    settings: NanoSettings
     network: str = "nano"  # or a baseline: nnunet, fr_unet, afn
     sizes: dict = field(default_factory=dict)  # the baseline's arguments
     modality: str = "fundus"  # of its training images
@@ -33,8 +33,8 @@ def ablations() -> list[str]:
 
 
 def _baselines(published: bool) -> dict[str, TrainedRow]:
-    def settings(rate: float, crop: int, batch: int, steps: int = 0) -> Settings:
-        return Settings(
+    def settings(rate: float, crop: int, batch: int, steps: int = 0) -> NanoSettings:
+        return NanoSettings(
             steps=steps,
             core_minutes=0.0 if steps else CORE_MINUTES,
             learning_rate=rate,
@@ -76,7 +76,7 @@ def _baselines(published: bool) -> dict[str, TrainedRow]:
 
 
 def _nano_rows() -> dict[str, TrainedRow]:
-    full = Settings(
+    full = NanoSettings(
         core_minutes=CORE_MINUTES,
         crop_sizes=[128, 160, 160, 192],
         batch_pixels=5 * 160**2,

@@ -16,12 +16,12 @@ from tubemllm.benchmark.baselines.learner import BaselineLearner
 from tubemllm.benchmark.baselines.nnunet import NnUNet
 from tubemllm.benchmark.methods import Method
 from tubemllm.benchmark.rows import SAMPLES, TrainedRow
+from tubemllm.core.devices import require_device
 from tubemllm.datasets.manifest import Row
 from tubemllm.datasets.tubemdata import SUMMARY, Recipe, TubeMData, build, has_reliable_topology
-from tubemllm.models.nano.layers import require_device
 from tubemllm.models.nano.network import Network
+from tubemllm.runs.train import claim, train
 from tubemllm.training.loop import Trainer
-from tubemllm.training.run import train
 from tubemllm.training.run_folder import RunFolder
 
 BASELINES = {"nnunet": NnUNet, "fr_unet": FrUNet, "afn": Afn}
@@ -44,7 +44,7 @@ def train_row(
     data, run = TubeMData(folder), RunFolder(out)
     settings = replace(row.settings, datasets=_equal_shares(data))
     if row.network in BASELINES:
-        run.claim(settings, folder, None)
+        claim(run, settings, folder, None)
         make_network = partial(BASELINES[row.network], **row.sizes)
         learner = BaselineLearner(settings, data, make_network, require_device(device))
         Trainer(settings, learner, run).run()

@@ -8,9 +8,9 @@ from tubemllm.datasets import tubemdata
 from tubemllm.datasets.manifest import read_manifest, rows_from_folders
 from tubemllm.dialogue.prompts import SPLITS
 from tubemllm.errors import InputError
-from tubemllm.models.nano.export import export as export_graphs
-from tubemllm.training import run
-from tubemllm.training.settings import load_settings
+from tubemllm.models.families import export as export_graphs
+from tubemllm.models.families import load_settings
+from tubemllm.runs.train import train as run_training
 
 
 def data(options: Namespace) -> int:
@@ -33,7 +33,7 @@ def data(options: Namespace) -> int:
 
 def train(options: Namespace) -> int:
     settings = load_settings(options.config)
-    run.train(settings, options.data, options.out, options.start_from, options.device)
+    run_training(settings, options.data, options.out, options.start_from, options.device)
     return 0
 
 

@@ -18,7 +18,7 @@ class Piece(NamedTuple):
 
 def text_piece(engine: Engine, texts: Sequence[Sequence[int]]) -> Piece:
     ids = padded(texts)
-    return Piece(Segment.text(ids), engine.run("text_embedding", ids))
+    return Piece(Segment.text(ids), engine.text_embedding(ids))
 
 
 def picture_piece(
@@ -55,7 +55,7 @@ class Context:
         segments = [piece.segment for piece in pieces]
         tokens = self.engine.concat([piece.tokens for piece in pieces], 1)
         layout = layout or self.lay_out(*segments)
-        hidden, cache = self.engine.run("transformer", tokens, self.cache, *layout)
+        hidden, cache = self.engine.transformer(tokens, self.cache, *layout)
         return replace(self, segments=(*self.segments, *segments), cache=cache, hidden=hidden)
 
     def read_ids(self, ids: Sequence[int]) -> "Context":
@@ -75,13 +75,13 @@ class Context:
 
     def logits(self) -> np.ndarray:
         """For the token after the last one read, in a batch of one."""
-        return self.engine.numpy(self.engine.run("text_head", self.hidden[:, -1]))[0]
+        return self.engine.numpy(self.engine.text_head(self.hidden[:, -1]))[0]
 
     def likelihood(self, ids: Sequence[int]) -> float:
         """The log probability that these ids come next."""
         logits = self.logits()[None]
         if len(ids) > 1:
-            later = self.engine.run("text_head", self.read_ids(ids[:-1]).hidden[0])
+            later = self.engine.text_head(self.read_ids(ids[:-1]).hidden[0])
             logits = np.concatenate([logits, self.engine.numpy(later)])
         logits = logits.astype(float)
         return float((logits[range(len(ids)), ids] - np.logaddexp.reduce(logits, 1)).sum())

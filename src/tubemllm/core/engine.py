@@ -1,54 +1,60 @@
 """What the sampler and the text loop need from an engine, and ONNX Runtime's version of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import onnxruntime
 
+from tubemllm.core.config import SequenceConfig
 from tubemllm.core.flow import Array
 from tubemllm.errors import InputError
-from tubemllm.models.nano.config import ModelConfig
 
-PARTS = (
-    "vision",
-    "text_embedding",
-    "patch_encoder",
-    "transformer",
-    "text_head",
-    "patch_decoder",
-    "mask_encoder",
-    "mask_decoder",
-)
+Config = TypeVar("Config", bound=SequenceConfig)
 
 
-Config = TypeVar("Config")
+class Engine(Protocol):
+    """Runs the parts of a network, each as a method. A family's engine declares its further parts.
 
+    A part takes NumPy arrays or the engine's own, and returns the engine's own.
+    """
 
-class Engine(Protocol[Config]):
-    config: Config  # any model's has `transformer` and `attends_to_image`
+    @property
+    def config(self) -> SequenceConfig: ...
 
-    def run(self, part: str, *inputs: Array) -> Any:
-        """Run one of the network's `PARTS` on NumPy arrays, or on the engine's own."""
+    def text_embedding(self, ids: Array, /) -> Array: ...
+
+    def transformer(self, tokens: Array, cache: Array, /, *layout: Array) -> tuple[Array, Array]:
+        """Return the output at the new tokens, and the cache with them added."""
+
+    def text_head(self, hidden: Array, /) -> Array: ...
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array: ...
 
     def array(self, values: Array) -> Array:
-        """As the engine's own kind of array."""
+        """Convert to the engine's own kind of array."""
 
     def numpy(self, array: Array) -> np.ndarray: ...
 
 
-class OnnxEngine:
-    def __init__(self, folder: Path, threads: int = 0) -> None:
-        self.config = ModelConfig.load(folder)
+class OnnxEngine(Generic[Config]):
+    """Runs each part from the graph of its name."""
+
+    def __init__(self, folder: Path, config: Config, parts: Sequence[str], threads: int) -> None:
+        self.config = config
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # Each graph has its own threads, which would otherwise spin while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it would keep a plan for every image size
-        self._sessions = {part: _open(folder / f"{part}.onnx", options) for part in PARTS}
+        self._sessions = {part: _open(folder / f"{part}.onnx", options) for part in parts}
+
+    def __getattr__(self, part: str) -> Callable[..., Any]:
+        if part.startswith("_") or part not in self._sessions:
+            raise AttributeError(part)
+        return partial(self.run, part)
 
     def run(self, part: str, *inputs: np.ndarray) -> Any:
         session = self._sessions[part]

@@ -1,21 +1,25 @@
 """BAGEL's classifier-free guidance. Velocities are [batch, value, token row, token column]."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-RENORMS = ("text_channel", "channel", "global")
+from tubemllm.core.config import NonNegative, require
 
 
 @dataclass(frozen=True, kw_only=True)
 class Guidance:
     """The defaults are BAGEL's for editing."""
 
-    text: float = 4.0  # at 1 or below there is no guidance of either kind
-    image: float = 2.0
-    renorm: str = "text_channel"
-    least_scale: float = 0.0
-    times: tuple[float, ...] = (0.0, 1.0)  # it acts above the first, up to the second
+    text: NonNegative = 4.0  # at 1 or below there is no guidance of either kind
+    image: NonNegative = 2.0
+    renorm: Literal["text_channel", "channel", "global"] = "text_channel"
+    least_scale: NonNegative = 0.0
+    times: tuple[float, float] = (0.0, 1.0)  # it acts above the first, up to the second
+
+    def __post_init__(self) -> None:
+        require(self.times[0] <= self.times[1], "times", self.times, "a low and a high time")
 
     def acts_at(self, time: float) -> bool:
         return self.text > 1 and self.times[0] < time <= self.times[1]

@@ -19,8 +19,11 @@ class Estimate(NamedTuple):
     logits: Array = None  # the mask, if decoding is cheap: [batch, 1, row, column]
 
 
-class Canvas(Protocol):
-    """A model's patch embedding for the latent being drawn. `time` has a value for each sample."""
+class Denoiser(Protocol):
+    """A model's way from a noisy latent into the transformer, and out to a clean one.
+
+    `time` has a value for each sample.
+    """
 
     segment: Segment
     times: tuple[float, ...]
@@ -43,18 +46,18 @@ class Guide(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, context: Context, canvas: Canvas, guide: Guide | None = None) -> None:
-        self.canvas, self.engine = canvas, context.engine
+    def __init__(self, context: Context, denoiser: Denoiser, guide: Guide | None = None) -> None:
+        self.denoiser, self.engine = denoiser, context.engine
         self.guidance = guide.guidance if guide else None
         contexts = [context, guide.no_text, guide.no_images] if guide else [context]
-        self._contexts = [(each, each.lay_out(canvas.segment)) for each in contexts]
+        self._contexts = [(each, each.lay_out(denoiser.segment)) for each in contexts]
 
     def estimate(
         self, latent: Array, time: np.ndarray, previous: Estimate | None = None
     ) -> Estimate:
-        noisy, skips = self.canvas.embed(latent, time, previous)
+        noisy, skips = self.denoiser.embed(latent, time, previous)
         estimates = (
-            self.canvas.predict(context.read(noisy, layout=layout).at(noisy), skips, latent, time)
+            self.denoiser.predict(context.read(noisy, layout=layout).at(noisy), skips, latent, time)
             for context, layout in self._contexts
         )
         if not (self.guidance and self.guidance.acts_at(time[0])):
@@ -65,8 +68,8 @@ class Sampler:
 
     def trajectory(self, latent: np.ndarray | None = None) -> Iterator[Estimate]:
         """Each step's estimate. The last is the sample."""
-        latent, estimate = self.canvas.first_latent() if latent is None else latent, None
-        for time, next_time in pairwise((*self.canvas.times, 0.0)):
+        latent, estimate = self.denoiser.first_latent() if latent is None else latent, None
+        for time, next_time in pairwise((*self.denoiser.times, 0.0)):
             estimate = self.estimate(latent, np.full(len(latent), time, np.float32), estimate)
             yield estimate
             # Passing through NumPy also keeps gradients within their own step.

@@ -1,6 +1,7 @@
 """The engine for training and for GPUs: PyTorch, with gradients where the caller wants them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,9 +12,16 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 class TorchEngine(Generic[Module]):
+    """Runs each part as the network's module of its name."""
+
     def __init__(self, network: Module) -> None:
         self.network = network
         self.config: Any = network.config
+
+    def __getattr__(self, part: str) -> Callable[..., Any]:
+        if part == "network" or not hasattr(self.network, part):
+            raise AttributeError(part)
+        return partial(self.run, part)
 
     def run(self, part: str, *inputs: Tensor | np.ndarray) -> Any:
         return getattr(self.network, part)(*map(self.array, inputs))

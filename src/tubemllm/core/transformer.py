@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tubemllm.models.nano.config import TransformerConfig
+from tubemllm.core.config import TransformerConfig
 
 Attention = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # queries, keys, values, bias
 

@@ -8,17 +8,18 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from tqdm import trange
 
+from tubemllm.core.devices import mixed_precision
+from tubemllm.core.layers import Enlarge, conv
 from tubemllm.datasets.crops import make_crop
 from tubemllm.datasets.sources import Source
+from tubemllm.domain import MODALITIES, VESSELS
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.imaging.resize import resize
-from tubemllm.models.nano.config import PRESETS
-from tubemllm.models.nano.layers import Enlarge, conv, mixed_precision
-from tubemllm.models.nano.vision import INPUT_CHANNELS
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.training.losses import LOSSES
 
-FIELD_WIDTH = PRESETS["nano"].field_width
+PADDED_TO = 32  # pixels
 
 
 class SmallUNet(nn.Module):
@@ -56,9 +57,11 @@ def train_networks(sources: list[Source], steps: int, rng: Generator) -> dict[st
     for step in trange(steps, desc="imperfect networks", disable=None):
         picked = [groups[index] for index in rng.integers(len(groups), size=8)]
         chosen = [group[rng.integers(len(group))] for group in picked]
-        crops = [make_crop(s, "vessels", 96, FIELD_WIDTH[s.modality], rng) for s in chosen]
+        crops = [
+            make_crop(s, VESSELS.name, 96, MODALITIES[s.modality].field_width, rng) for s in chosen
+        ]
         images = torch.from_numpy(np.stack([crop.image for crop in crops]))
-        target = torch.from_numpy(np.stack([crop.labels["vessels"] for crop in crops]))[:, None]
+        target = torch.from_numpy(np.stack([crop.labels[VESSELS.name] for crop in crops]))[:, None]
         for name, network in networks.items():
             LOSSES[name](network(images), target).backward()
         optimiser.param_groups[0]["lr"] = 0.012 * min((step + 1) / 20, 1 - step / steps)
@@ -70,10 +73,12 @@ def train_networks(sources: list[Source], steps: int, rng: Generator) -> dict[st
 @torch.no_grad()
 def predict(networks: dict[str, SmallUNet], source: Source) -> dict[str, np.ndarray]:
     """Each network's probabilities, at the source's size."""
-    frame = Frame(source.image, find_field(source.image), FIELD_WIDTH[source.modality])
-    image = torch.from_numpy(frame.network_input(source.modality))[None]
+    scaled = ScaledImage(
+        source.image, find_field(source.image), MODALITIES[source.modality].field_width
+    )
+    image = torch.from_numpy(scaled.network_input(source.modality, PADDED_TO))[None]
     maps = {name: network(image).sigmoid()[0, 0].numpy() for name, network in networks.items()}
     return {
-        name: frame.paste(resize(frame.unpad(probability) * frame.inside, frame.field.shape))
+        name: scaled.paste(resize(scaled.unpad(probability) * scaled.inside, scaled.field.shape))
         for name, probability in maps.items()
     }

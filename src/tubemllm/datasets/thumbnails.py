@@ -8,22 +8,21 @@ from tubemllm.datasets import appearance
 from tubemllm.datasets.sources import Source
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize
-from tubemllm.models.nano.view import THUMBNAIL
 
 
-def make_thumbnail(source: Source, rng: Generator) -> np.ndarray:
+def make_thumbnail(source: Source, size: int, rng: Generator) -> np.ndarray:
     """Neither colour nor a round field may decide: red-free photographs are grey, cropped ones
     are square, and old angiograms are round."""
     height, width = source.image.shape[:2]
     side = round(max(height, width) * (rng.uniform(0.4, 0.8) if rng.random() < 0.3 else 1))
     top, left = (int(rng.integers(max(1, length - side))) for length in (height, width))
     box = slice(top, top + side), slice(left, left + side)
-    shape = [round(length * THUMBNAIL / side) for length in source.image[box].shape[:2]]
-    image, field = np.zeros((THUMBNAIL, THUMBNAIL, 3), np.float32), np.zeros((THUMBNAIL,) * 2, "u1")
+    shape = [round(length * size / side) for length in source.image[box].shape[:2]]
+    image, field = np.zeros((size, size, 3), np.float32), np.zeros((size,) * 2, "u1")
     image[: shape[0], : shape[1]] = resize(source.image[box], tuple(shape)) / 255
     field[: shape[0], : shape[1]] = cv2.resize(source.field_mask[box].view(np.uint8), shape[::-1])
     if source.modality == "xray" and rng.random() < 0.3:
-        centre, radius = (THUMBNAIL // 2,) * 2, int(rng.uniform(0.5, 0.6) * THUMBNAIL)
+        centre, radius = (size // 2,) * 2, int(rng.uniform(0.5, 0.6) * size)
         field &= cv2.circle(np.zeros_like(field), centre, radius, 1, -1)
 
     image = appearance.vary_colour(image, rng, 1 if source.modality == "xray" else 0.65)
@@ -31,7 +30,7 @@ def make_thumbnail(source: Source, rng: Generator) -> np.ndarray:
         image = appearance.add_artefacts(image, rng)
     if rng.random() < 0.15:
         image[field == 0], field[:] = rng.choice([0, rng.random()]), 1
-    noise = rng.standard_normal((THUMBNAIL, THUMBNAIL, 1), np.float32) * rng.uniform(0, 2)
+    noise = rng.standard_normal((size, size, 1), np.float32) * rng.uniform(0, 2)
     picture = normalise(np.clip(image * 255 + noise, 0, 255), field)
     picture = np.rot90(picture, int(rng.integers(4)), (1, 2))
     return picture[:, ::-1] if rng.random() < 0.5 else picture

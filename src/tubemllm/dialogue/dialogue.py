@@ -7,12 +7,12 @@ import numpy as np
 
 from tubemllm import topology
 from tubemllm.core.context import Context
+from tubemllm.core.model import Vocabulary
 from tubemllm.dialogue import replies
 from tubemllm.dialogue.evidence import compare, evidence_tokens
 from tubemllm.dialogue.replies import CHOICE, COMPARE, DECLINED, VERDICTS, Value
-from tubemllm.models.nano.tokenizer import Vocabulary
-from tubemllm.pipeline.base_view import BaseView
 from tubemllm.pipeline.segmentation import Segmentation
+from tubemllm.pipeline.steps import Pipeline
 
 UNSURE = "I did not understand that. Please put it another way, in English."
 
@@ -34,17 +34,17 @@ class Reply:
 class Dialogue:
     def __init__(
         self,
-        view: BaseView,
+        pipeline: Pipeline,
         tokenizer: Vocabulary,
         prompt: str,
         masks: Sequence[np.ndarray],
         aided: bool,
     ) -> None:
-        self.view, self.tokenizer, self.prompt, self.masks = view, tokenizer, prompt, masks
+        self.pipeline, self.tokenizer, self.prompt, self.masks = pipeline, tokenizer, prompt, masks
         self._opening = tokenizer.opening(
-            replies.situation(view.modality, len(masks), aided), prompt
+            replies.situation(pipeline.modality, len(masks), aided), prompt
         )
-        self._given = [view.read_mask(mask) for mask in masks]
+        self._given = [pipeline.encode_mask(mask) for mask in masks]
         self._first_turn: list[str] = []
         self._drawn: Segmentation | None = None
         self._comparisons: list[dict[str, float]] = []
@@ -52,24 +52,24 @@ class Dialogue:
     def reply(self, reconnect: bool = True) -> Reply:
         tokens = self._first_turn = self._speak() if self.tokenizer.can_read(self.prompt) else []
         if not self._can_be_carried_out(tokens):
-            return Reply(UNSURE, None, self.view.modality, declined=True)
+            return Reply(UNSURE, None, self.pipeline.modality, declined=True)
         drawing = replies.drawing_asked_for(tokens)
         instruction = self.prompt if replies.is_only_a_drawing(tokens) else None
         if drawing == "refined":
-            self._drawn = self.view.refine(self._given[0], reconnect, instruction)
+            self._drawn = self.pipeline.refine(self._given[0], reconnect, instruction)
         elif drawing:
-            self._drawn = self.view.draw(drawing, reconnect, instruction)
-        if self._drawn and self.view.withholds_masks():
+            self._drawn = self.pipeline.segment(drawing, reconnect, instruction)
+        if self._drawn and self.pipeline.withholds_masks():
             text = f"This picture is ungradable: {self._drawn.reason}."
-            return Reply(text, None, self.view.modality, False, self._drawn)
+            return Reply(text, None, self.pipeline.modality, False, self._drawn)
         if COMPARE in tokens and self._drawn:
-            own, *given = map(self.view.reference, [self._drawn.mask, *self.masks])
+            own, *given = map(self.pipeline.reference, [self._drawn.mask, *self.masks])
             self._comparisons = [compare(reference, own) for reference in given]
             tokens = self._speak()
             if not self._can_be_carried_out(tokens):
-                return Reply(UNSURE, None, self.view.modality, declined=True)
+                return Reply(UNSURE, None, self.pipeline.modality, declined=True)
         text, value = replies.read_out(tokens, self._measure)
-        return Reply(text, value, self.view.modality, DECLINED in tokens, self._drawn)
+        return Reply(text, value, self.pipeline.modality, DECLINED in tokens, self._drawn)
 
     def _can_be_carried_out(self, tokens: list[str]) -> bool:
         """A reply that is empty, or names a mask that is not there, is no answer."""
@@ -94,7 +94,7 @@ class Dialogue:
         if self._comparisons:
             ids += self.tokenizer.reply(self._first_turn)
             ids += self.tokenizer.reply(evidence_tokens(self._comparisons[::order]))
-        return self.view.context_with(self._given[::order]).read_ids([*ids, *said])
+        return self.pipeline.context_with(*self._given[::order]).read_ids([*ids, *said])
 
     def _speak(self) -> list[str]:
         """Greedy decoding. A reply that never ends counts as empty."""

@@ -5,6 +5,7 @@ import numpy as np
 
 from tubemllm.domain import FUNDUS, MODALITIES
 
+INPUT_CHANNELS = 4
 COARSE = 8  # blurs are taken on an image this many times smaller
 BACKGROUND_SIGMA = 14
 CONTRAST_SIGMA = 56
@@ -29,7 +30,7 @@ def normalise(image: np.ndarray, field: np.ndarray, modality: str = FUNDUS.name)
     backgrounds = [local_mean(plane, BACKGROUND_SIGMA) for plane in coarse]
     brightness = np.mean(backgrounds, axis=0)
 
-    channels = np.empty((4, *field.shape), np.float32)
+    channels = np.empty((INPUT_CHANNELS, *field.shape), np.float32)
     for channel, plane, background in zip(channels, planes, backgrounds, strict=False):
         gain = 1 / (background + 0.25 * brightness + 2)
         channel[:] = (plane - cv2.resize(background, size)) * cv2.resize(gain, size) * inside

@@ -1,1 +1,1 @@
-"""The model families, and opening a model folder."""
+"""The model families. `families` is the only module that tells them apart."""

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
+from tubemllm.domain import DISC, VEINS, VESSELS, XRAY
 from tubemllm.errors import InputError
-from tubemllm.imaging.frame import Frame
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.imaging.spacing import Spacing
-from tubemllm.pipeline.base_view import BaseView
-from tubemllm.pipeline.segmentation import finish
+from tubemllm.pipeline.segmentation import restore
+from tubemllm.pipeline.steps import Pipeline
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
@@ -22,7 +23,7 @@ SAMPLES_ACROSS = 300
 
 
 def measure(
-    view: BaseView,
+    pipeline: Pipeline,
     pixels: np.ndarray,
     mask: np.ndarray | None,
     spacing: Spacing | None,
@@ -30,20 +31,20 @@ def measure(
     is_edit: bool,
 ) -> Measurements:
     """A given `mask` is measured as it is. The model's own has its widths read from the image."""
-    if between is not None and view.modality != "xray":
+    if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
-    quality, reason = view.assess()
+    quality, reason = pipeline.assess()
     options: dict[str, Any] = {"spacing": spacing}
-    vessels, reason = (view.draw("vessels").mask, reason) if mask is None else (mask, "")
+    vessels, reason = (pipeline.segment(VESSELS.name).mask, reason) if mask is None else (mask, "")
     if mask is None or is_edit:
-        bridges = view.bridges()
+        bridges = pipeline.segment(VESSELS.name).bridges
         if mask is not None:  # an erased bridge is no occlusion any more
             bridges = [path for path in bridges if mask[tuple(path.T)].mean() > 0.5]
         options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
-    if view.modality == "xray":
+    if pipeline.modality == XRAY.name:
         found = measure_xray(vessels, between=between, **options)
     else:
-        options |= fundus_structures(view) if vessels.any() else {}
+        options |= fundus_structures(pipeline) if vessels.any() else {}
         if mask is not None and not _is_field_of(vessels, options.get("field"), pixels):
             options["field"] = None
         found = measure_fundus(vessels, **options)
@@ -53,26 +54,26 @@ def measure(
     return replace(found, mask=vessels, quality=quality, reason=reason, spacing=spacing)
 
 
-def fundus_structures(view: BaseView) -> dict[str, Any]:
+def fundus_structures(pipeline: Pipeline) -> dict[str, Any]:
     """What `measure_fundus` takes besides the vessels. What it lacks is missing, with a reason."""
-    frame = view.frame
-    found = {"field": frame.paste(frame.field.mask(frame.field.shape))}
-    if view.withholds_masks() or not {"disc", "veins"} <= set(view.structures):
+    scaled = pipeline.scaled
+    found = {"field": scaled.paste(scaled.field.mask(scaled.field.shape))}
+    if pipeline.withholds_masks() or not {DISC.name, VEINS.name} <= set(pipeline.model.structures):
         return found
     # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
     # network, and tells the two apart no better.
-    veins = view.sketch("veins", reconnect=False).probability
-    is_vessel = (view.sketch("vessels").probability > FAINTEST_VESSEL).view(np.uint8)
+    veins = pipeline.predict(VEINS.name, reconnect=False).probability
+    is_vessel = (pipeline.predict(VESSELS.name).probability > FAINTEST_VESSEL).view(np.uint8)
     arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
-    found["arteries"], found["veins"] = (_in_whole_image(m, frame) for m in (arteries, veins))
-    return found | {"disc": finish(view.sketch("disc"), frame).mask}
+    found["arteries"], found["veins"] = (_in_whole_image(m, scaled) for m in (arteries, veins))
+    return found | {"disc": restore(pipeline.predict(DISC.name), scaled).mask}
 
 
-def _in_whole_image(picture: np.ndarray, frame: Frame) -> np.ndarray:
-    """Pad something of the frame's size to the whole image, without enlarging it."""
-    sides = zip(frame.field.box, frame.image_shape, strict=True)
+def _in_whole_image(picture: np.ndarray, scaled: ScaledImage) -> np.ndarray:
+    """Pad something of the scaled image's size to the whole image, without enlarging it."""
+    sides = zip(scaled.field.box, scaled.image_shape, strict=True)
     margins = np.array([(box.start, length - box.stop) for box, length in sides])
-    return np.pad(picture, np.round(margins / frame.scale).astype(int))
+    return np.pad(picture, np.round(margins / scaled.scale).astype(int))
 
 
 def _is_field_of(vessels: np.ndarray, field: np.ndarray | None, pixels: np.ndarray) -> bool:

@@ -1,32 +1,32 @@
-"""From the network's logits to a mask at the image's own size."""
+"""From a probability to a mask at the image's own size: the last step, and the way back."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from tubemllm import topology
+from tubemllm.core.model import Prediction
 from tubemllm.domain import MODALITIES, STRUCTURES, Structure
-from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import centreline_links, draw_paths, resize
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.topology.betti import count_outlines
 from tubemllm.topology.reconnection import Limits, Reconnected
 from tubemllm.topology.skeleton import NEIGHBOURS
 
-PINHOLE = 3  # pixels of the frame; a smaller hole is an artefact of resizing
-LONGEST_SPECK_OUTLINE = 200  # pixels of the frame; labelling a large image takes much memory
+PINHOLE = 3  # pixels of the scaled image; a smaller hole is an artefact of resizing
+LONGEST_SPECK_OUTLINE = 200  # pixels of the scaled image; labelling a large image takes much memory
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
     mask: np.ndarray = field(repr=False)  # bool, the image's height × width
-    structure: str  # vessels, arteries, veins or disc
+    structure: str  # a name in `domain.STRUCTURES`
     modality: str
     bridges: list[np.ndarray] = field(repr=False)  # each a path of (row, column) pixels
     dropped_area: int  # in pixels: the fragments that reconnection removed
-    _frame: Frame = field(repr=False)
+    _scaled: ScaledImage = field(repr=False)
     _probability: np.ndarray = field(repr=False)
     quality: float | None = None  # from 0 to 1: the Dice to expect of this picture's vessels
     reason: str = ""  # why the picture is ungradable, if it is
@@ -39,7 +39,7 @@ class Segmentation:
     @cached_property
     def probability(self) -> np.ndarray:
         """float32, the image's height × width: the model's belief before reconnection."""
-        return self._frame.paste(resize(self._probability, self._frame.field.shape).clip(0, 1))
+        return self._scaled.paste(resize(self._probability, self._scaled.field.shape).clip(0, 1))
 
     @property
     def components(self) -> int:
@@ -54,19 +54,10 @@ class Segmentation:
         return count_outlines(self.mask)
 
 
-class Sketch(NamedTuple):
-    """A finished mask at the frame's size."""
-
-    probability: np.ndarray
-    mended: Reconnected
-    structure: str
-    modality: str
-    threshold: float
-
-
-def mend(
+def take_last_step(
     probability: np.ndarray, structure: str, modality: str, threshold: float, reconnect: bool
-) -> Sketch:
+) -> Prediction:
+    """Turn a probability into a mask by the structure's last step, or by the threshold alone."""
     if not reconnect:
         drawn = probability > threshold
         mended = Reconnected(drawn, [], np.zeros_like(drawn))
@@ -76,36 +67,39 @@ def mend(
         mended = topology.reconnect(probability, threshold, limits)
     else:
         mended = _select_pieces(probability, threshold, STRUCTURES[structure])
-    return Sketch(probability, mended, structure, modality, threshold)
+    return Prediction(structure, modality, probability, threshold, *mended)
 
 
-def finish(
-    sketch: Sketch, frame: Frame, given: tuple[np.ndarray, np.ndarray] | None = None
+def restore(
+    prediction: Prediction, scaled: ScaledImage, given: tuple[np.ndarray, np.ndarray] | None = None
 ) -> Segmentation:
-    """`given` is the mask under refinement, at the image's size and at the frame's."""
-    probability, mended, structure, modality, threshold = sketch
-    shape = frame.field.shape
+    """Bring a prediction to the image's own size, with the same topology.
+
+    `given` is the mask under refinement, at the image's size and at the scaled one.
+    """
+    structure, modality, probability, threshold, small, bridges, dropped = prediction
+    shape = scaled.field.shape
     # A probability keeps the edge's place between pixels, which a mask would lose.
-    belief = np.where(mended.mask, np.maximum(probability, threshold + 0.01), probability)
-    belief[mended.dropped] = 0
+    belief = np.where(small, np.maximum(probability, threshold + 0.01), probability)
+    belief[dropped] = 0
     mask = resize((belief * 255 + 0.5).astype(np.uint8), shape) > threshold * 255
-    paths = [(path[:, ::-1] + 0.5) / frame.shape[::-1] for path in mended.bridges]
+    paths = [(path[:, ::-1] + 0.5) / scaled.shape[::-1] for path in bridges]
     if given:
         # Wherever the model changed nothing, the user's own pixels stay.
-        edited = cv2.dilate((mended.mask != given[1]).view(np.uint8), NEIGHBOURS)
+        edited = cv2.dilate((small != given[1]).view(np.uint8), NEIGHBOURS)
         edited = cv2.resize(edited, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        mask = np.where(edited, mask, given[0][frame.field.box])
-    mask |= draw_paths(paths, shape, max(1, round(frame.scale)))
-    mask = _with_topology_of(mended.mask, mask, frame.scale)
+        mask = np.where(edited, mask, given[0][scaled.field.box])
+    mask |= draw_paths(paths, shape, max(1, round(scaled.scale)))
+    mask = _with_topology_of(small, mask, scaled.scale)
 
-    corner = np.array([side.start for side in frame.field.box])
+    corner = np.array([side.start for side in scaled.field.box])
     return Segmentation(
-        mask=frame.paste(mask),
+        mask=scaled.paste(mask),
         structure=structure,
         modality=modality,
         bridges=[(path[:, ::-1] * shape).astype(int) + corner for path in paths],
-        dropped_area=round(np.count_nonzero(mended.dropped) * frame.scale**2),
-        _frame=frame,
+        dropped_area=round(np.count_nonzero(dropped) * scaled.scale**2),
+        _scaled=scaled,
         _probability=probability,
     )
 

@@ -1,1 +1,1 @@
-"""Training; needs the `train` extra."""
+"""What every network is trained with: the loop, its settings and its folder, and the losses."""

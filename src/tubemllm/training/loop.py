@@ -2,7 +2,9 @@
 
 import time
 from collections import defaultdict
-from typing import Protocol
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.random import Generator
 from torch import Tensor
 from tqdm import tqdm
 
-from tubemllm.models.nano.layers import mixed_precision
+from tubemllm.core.devices import mixed_precision
 from tubemllm.training import processes
 from tubemllm.training.run_folder import RunFolder
 from tubemllm.training.settings import RunSettings
@@ -20,7 +22,7 @@ BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 
 class Learner(Protocol):
-    """A network with its lessons and its optimiser. `progress` runs from 0 to 1."""
+    """A network with its batches and its optimiser. `progress` runs from 0 to 1."""
 
     device: torch.device
     # Each process may hold only a part of the weights, so all of them validate and save.
@@ -48,6 +50,15 @@ class Learner(Protocol):
     def load_state_dict(self, state: dict) -> None: ...
 
     def save_model(self, folder: RunFolder) -> None: ...
+
+
+class Plan(NamedTuple):
+    """How a model family carries out a run."""
+
+    origin: Path | None  # the model folder that it starts from
+    make_learner: Callable[[Any], Learner]  # from the TubeMData
+    needs_samples: bool = True  # otherwise, labelled images are enough
+    finish: Callable[[Path], None] | None = None  # makes the model folder ready for inference
 
 
 class Trainer:

@@ -8,7 +8,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed, nn
 
-from tubemllm.models.nano.layers import require_device
+from tubemllm.core.devices import require_device
 
 
 @contextmanager

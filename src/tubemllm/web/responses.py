@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tubemllm import biomarkers, inspection
+from tubemllm import biomarkers
 from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.occlusions import Occlusion
@@ -13,6 +13,7 @@ from tubemllm.biomarkers.stenosis import Profile, Stenosis
 from tubemllm.dialogue.dialogue import Reply
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.pipeline.segmentation import Segmentation
+from tubemllm.web import inspection
 from tubemllm.web.encoding import LABEL_STEP, labels_text, mask_text
 from tubemllm.web.requests import Point
 from tubemllm.web.store import Upload

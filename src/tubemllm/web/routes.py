@@ -10,8 +10,8 @@ from tubemllm.api import TubeMLLM
 from tubemllm.cohort.single import encode_table
 from tubemllm.imaging.read import read_mask, require_same_size
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.inspection import find_faults, find_regions
 from tubemllm.web.encoding import frame_file, mask_text
+from tubemllm.web.inspection import find_faults, find_regions
 from tubemllm.web.problems import Problem
 from tubemllm.web.requests import AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate
 from tubemllm.web.responses import Answer, Drawing, Faults, Mask, Measurements, OpenImage, Regions

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tubemllm.benchmark.baselines.base import Baseline
-from tubemllm.models.nano.vision import INPUT_CHANNELS
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 
 PASSES = 3
 DIRECTIONS = [step for step in product((-1, 0, 1), repeat=2) if any(step)]

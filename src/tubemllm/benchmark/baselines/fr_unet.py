@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tubemllm.benchmark.baselines.base import Baseline
-from tubemllm.models.nano.vision import INPUT_CHANNELS
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.topology import label_components
 
 ROWS, COLUMNS = 4, 7

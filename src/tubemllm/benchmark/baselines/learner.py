@@ -12,11 +12,11 @@ from tubemllm.benchmark.baselines.base import Baseline
 from tubemllm.benchmark.baselines.predictor import Predictor
 from tubemllm.datasets.sources import Source
 from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.datasets.validation import validate
 from tubemllm.models.nano.mask_batches import MaskBatches
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.training import processes
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import Settings
-from tubemllm.training.validation import validate
 
 
 class BaselineLearner:
@@ -24,7 +24,7 @@ class BaselineLearner:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: NanoSettings,
         data: TubeMData,
         make_network: Callable[[], Baseline],
         device: torch.device,

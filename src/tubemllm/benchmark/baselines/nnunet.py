@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tubemllm.benchmark.baselines.base import Baseline
-from tubemllm.models.nano.vision import INPUT_CHANNELS
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.training.losses import LOSSES
 
 WIDEST = 16  # times the first stage's width

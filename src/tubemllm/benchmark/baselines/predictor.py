@@ -5,10 +5,12 @@ import torch
 from torch import Tensor
 
 from tubemllm.benchmark.baselines.base import Baseline
+from tubemllm.core.devices import mixed_precision
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.resize import resize
-from tubemllm.models.nano.layers import mixed_precision
+from tubemllm.imaging.scaled import ScaledImage
+
+PADDED_TO = 32  # pixels
 
 
 class Predictor:
@@ -17,17 +19,17 @@ class Predictor:
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
-    def predict(self, image: np.ndarray, modality: str) -> tuple[np.ndarray, Frame]:
-        """The probability at the frame's size, cleared outside the field as our own is."""
-        frame = Frame(image, find_field(image), self.field_width[modality])
-        pixels = self.as_input(frame.network_input(modality)[None])
+    def predict(self, image: np.ndarray, modality: str) -> tuple[np.ndarray, ScaledImage]:
+        """Return the probability at the scaled size, cleared outside the field as our own is."""
+        scaled = ScaledImage(image, find_field(image), self.field_width[modality])
+        pixels = self.as_input(scaled.network_input(modality, PADDED_TO)[None])
         with mixed_precision(pixels.device):
             whole = self.network.eval().probability(pixels)
-        return frame.within_field(frame.unpad(whole[0, 0].cpu().numpy())), frame
+        return scaled.within_field(scaled.unpad(whole[0, 0].cpu().numpy())), scaled
 
-    def raw_mask(self, probability: np.ndarray, frame: Frame) -> np.ndarray:
+    def raw_mask(self, probability: np.ndarray, scaled: ScaledImage) -> np.ndarray:
         """By the method's own rule, at the image's size."""
-        return frame.paste(self.network.binarise(resize(probability, frame.field.shape)))
+        return scaled.paste(self.network.binarise(resize(probability, scaled.field.shape)))
 
     def as_input(self, images: np.ndarray) -> Tensor:
         device = next(self.network.parameters()).device

@@ -1,17 +1,16 @@
 """The sizes of a model in BAGEL's layout, and how it is run."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tubemllm.core import flow
-from tubemllm.core.guidance import RENORMS, Guidance
+from tubemllm.core.config import Positive, Size, Threshold, TransformerConfig, parse, require
+from tubemllm.core.guidance import Guidance
 from tubemllm.errors import InputError
-from tubemllm.models.nano.config import TransformerConfig
-from tubemllm.validity import require, require_declared_types, with_tuples
 
 FORMAT_VERSION = 1
 REPOSITORY = "ByteDance-Seed/BAGEL-7B-MoT"
@@ -41,51 +40,35 @@ class BagelConfig:
     vision: VisionConfig
     vocabulary: int
 
-    latent_grid: int = 64
+    latent_grid: Size = 64
     vae_widths: tuple[int, ...] = (128, 256, 512, 512)
     vae_blocks: int = 2
     # A picture is enlarged until its short side has the first, unless its long side would
     # then exceed the second.
-    latent_sides: tuple[int, ...] = (512, 1024)
-    vision_sides: tuple[int, ...] = (224, 980)
-    steps: int = 49
-    shift: float = 3.0
+    latent_sides: tuple[Size, Size] = (512, 1024)
+    vision_sides: tuple[Size, Size] = (224, 980)
+    steps: Size = 49
+    shift: Positive = 3.0
     guidance: Guidance = field(default_factory=Guidance)
-    threshold: float = 0.5
-    longest_reply: int = 512
+    threshold: Threshold = 0.5
+    longest_reply: Size = 512
     knows_replies: bool = False  # it was taught TubeMData's replies
 
     attends_to_image: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        require_declared_types(self, positive=("steps", "longest_reply", "latent_grid"))
-        require_declared_types(self.guidance)
         for name, stride, grid in (
             ("latent_sides", TOKEN_SIDE, self.latent_grid),
             ("vision_sides", self.vision.patch, self.vision.grid),
         ):
             sides, most = getattr(self, name), stride * grid
-            fits = len(sides) == 2 and 0 < sides[0] <= sides[1] <= most and sides[1] % stride == 0
+            fits = sides[0] <= sides[1] <= most and sides[1] % stride == 0
             require(fits, name, sides, f"two sides, the longer a multiple of {stride} up to {most}")
-        renorm, times = self.guidance.renorm, self.guidance.times
-        require(renorm in RENORMS, "renorm", renorm, " or ".join(RENORMS))
-        require(len(times) == 2 and times[0] <= times[1], "times", times, "a low and a high time")
-        require(self.shift > 0, "shift", self.shift, "above 0")
-        require(0 < self.threshold < 1, "threshold", self.threshold, "between 0 and 1")
 
     @property
     def times(self) -> tuple[float, ...]:
-        """The sampler's. t = 1 is noise, and the last step ends at 0."""
+        """The sampler's times. t = 1 is noise, and the last step ends at 0."""
         return tuple(flow.shifted(np.linspace(1, 0, self.steps + 1)[:-1], self.shift).tolist())
-
-    def changed(self, changes: dict[str, Any]) -> "BagelConfig":
-        """With values as they come from JSON or TOML."""
-        try:
-            changes = with_tuples(changes)
-            changes["guidance"] = replace(self.guidance, **with_tuples(changes.get("guidance", {})))
-            return replace(self, **changes)
-        except (TypeError, AttributeError) as error:
-            raise InputError(f"cannot use the model's settings {changes}: {error}") from error
 
     def save(self, folder: Path) -> None:
         own = {each.name: asdict(self)[each.name] for each in fields(self)[3:]}
@@ -98,17 +81,12 @@ class BagelConfig:
             llm, vit = (json.loads((folder / n).read_bytes()) for n in (LLM_CONFIG, VIT_CONFIG))
             own: dict[str, Any] = {}
             if (folder / OWN_CONFIG).exists():
-                own = json.loads((folder / OWN_CONFIG).read_bytes(), object_hook=with_tuples)
+                own = json.loads((folder / OWN_CONFIG).read_bytes())
                 version = own.pop("format_version")
                 if version != FORMAT_VERSION:
                     raise InputError(f"{OWN_CONFIG} has format {version}: upgrade tubemllm")
-            return cls(
-                transformer=_transformer(llm),
-                vision=_vision(vit),
-                vocabulary=llm["vocab_size"],
-                guidance=Guidance(**own.pop("guidance", {})),
-                **own,
-            )
+            sizes = {"transformer": _transformer(llm), "vision": _vision(vit)}
+            return parse(cls, own | sizes | {"vocabulary": llm["vocab_size"]})
         except KeyError as error:
             raise InputError(f"a config in {folder} lacks the key {error}") from error
         except (OSError, ValueError, TypeError, AttributeError) as error:

@@ -13,7 +13,7 @@ from tubemllm.core.sequence import Kind
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.bagel.network import BagelNetwork
-from tubemllm.models.bagel.pictures import Picture
+from tubemllm.models.bagel.pictures import ResizedPicture
 from tubemllm.models.bagel.vae import Vae
 
 
@@ -42,13 +42,13 @@ class BagelEngine(TorchEngine[BagelNetwork]):
 
     def vision_piece(self, pixels: np.ndarray) -> Piece:
         rows, columns = (side // self.config.vision.patch for side in pixels.shape[2:])
-        return self._piece(Kind.VISION, (rows, columns), self.run("vision", pixels))
+        return self._piece(Kind.VISION, (rows, columns), self.vision(pixels))
 
     def latent_piece(self, kind: Kind, latent: Array, time: np.ndarray) -> Piece:
-        return self._piece(kind, tuple(latent.shape[2:]), self.run("patch_encoder", latent, time))
+        return self._piece(kind, tuple(latent.shape[2:]), self.patch_encoder(latent, time))
 
     def _piece(self, kind: Kind, grid: tuple[int, int], patches: Tensor) -> Piece:
-        return picture_piece(self, kind, grid, patches, self.run("text_embedding", self.markers))
+        return picture_piece(self, kind, grid, patches, self.text_embedding(self.markers))
 
     def _precision(self) -> torch.autocast:
         device = next(self.vae.parameters()).device.type
@@ -60,7 +60,7 @@ class BagelEngine(TorchEngine[BagelNetwork]):
 class EncodedPicture:
     """Questions read a picture through the vision encoder. Drawing reads its latent as well."""
 
-    def __init__(self, engine: BagelEngine, picture: Picture) -> None:
+    def __init__(self, engine: BagelEngine, picture: ResizedPicture) -> None:
         self.engine, self.pixels = engine, picture.for_vae
         self.piece = engine.vision_piece(picture.for_vision)
 

@@ -15,13 +15,13 @@ from tubemllm.dialogue.replies import drawing_asked_for, is_only_a_drawing
 from tubemllm.errors import InputError
 from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
 from tubemllm.models.bagel.network import TOKEN_VALUES
-from tubemllm.models.bagel.pictures import Picture
-from tubemllm.models.bagel.standard_prompts import WHICH_KIND, standard_prompt
+from tubemllm.models.bagel.pictures import ResizedPicture
+from tubemllm.models.bagel.prompts import WHICH_KIND, standard_prompt
+from tubemllm.models.bagel.settings import BagelSettings
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
 from tubemllm.models.nano.mask_batches import weighted_choice
+from tubemllm.models.transcripts import Transcript, conversation, transcript
 from tubemllm.training.flow_matching import draw_noise
-from tubemllm.training.settings import BagelSettings
-from tubemllm.training.transcripts import Transcript, conversation, transcript
 
 STANDARD_PROMPT_SHARE = 0.25  # of the masks
 WHICH_KIND_SHARE = 0.02  # of the conversations
@@ -42,7 +42,7 @@ class Target:
 class Example:
     """Pictures, and then a mask to draw, a conversation, or both."""
 
-    pictures: list[Picture]
+    pictures: list[ResizedPicture]
     target: Target | None = None
     talk: Transcript | None = None
 
@@ -122,8 +122,8 @@ class Examples:
         samples = datasets[weighted_choice({name: self.shares[name] for name in datasets}, rng)]
         return samples[rng.integers(len(samples))]
 
-    def _prepare(self, *pictures: np.ndarray) -> list[Picture]:
-        return [Picture.prepare(pixels, self.config) for pixels in pictures]
+    def _prepare(self, *pictures: np.ndarray) -> list[ResizedPicture]:
+        return [ResizedPicture.prepare(pixels, self.config) for pixels in pictures]
 
 
 def _structure(sample: Sample) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from torch.distributed.checkpoint.state_dict import (
     set_optimizer_state_dict,
 )
 
+from tubemllm.core.config import changed
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.errors import InputError
 from tubemllm.models.bagel import weights
@@ -19,35 +21,39 @@ from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.bagel.engine import BagelEngine
 from tubemllm.models.bagel.examples import Example, Examples
 from tubemllm.models.bagel.files import load_network, load_vae, save_network, stored_bytes
-from tubemllm.models.bagel.loading import load_tokenizer
 from tubemllm.models.bagel.memory import require_memory
 from tubemllm.models.bagel.network import BagelNetwork
 from tubemllm.models.bagel.objective import Objective
+from tubemllm.models.bagel.settings import BagelSettings
+from tubemllm.models.bagel.tokenizer import BagelTokenizer
 from tubemllm.training import processes
+from tubemllm.training.loop import Plan
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import BagelSettings
 
 CPU = torch.device("cpu")
 VALIDATION_STEPS = 4
 SMALLER = "set `lora_rank`, use more GPUs, or lower `latent_sides` and `vision_sides`"
 
 
-def check_plan(settings: BagelSettings, origin: Path, device: torch.device) -> BagelConfig:
-    """Refuse a run that cannot work, before any data is built. Gives the tuned model's config."""
+def plan(settings: BagelSettings, origin: Path, device: torch.device) -> Plan:
+    """Refuse a run that cannot work, before any data is built."""
     count = processes.count()
     if settings.masks % count or settings.conversations % count:
         raise InputError(
             f"`masks` is {settings.masks} and `conversations` is {settings.conversations}; "
             f"each must be a multiple of the {count} processes"
         )
-    config = BagelConfig.load(origin).changed(settings.model)
+    config = changed(BagelConfig.load(origin), settings.model)
     stored_bytes(origin)
     with torch.device("meta"):
         outline = BagelNetwork(config)
         if settings.lora_rank:
             weights.add_adapters(outline, settings.lora_rank)
     require_memory(weights.memory_needed(outline, count), device, "each process", SMALLER)
-    return replace(config, knows_replies=config.knows_replies or settings.conversations > 0)
+    config = replace(config, knows_replies=config.knows_replies or settings.conversations > 0)
+    return Plan(
+        origin, partial(BagelLearner, settings, origin=origin, config=config, device=device)
+    )
 
 
 class BagelLearner:
@@ -62,7 +68,7 @@ class BagelLearner:
         device: torch.device,
     ) -> None:
         self.settings, self.origin, self.config, self.device = settings, origin, config, device
-        tokenizer = load_tokenizer(origin, config)
+        tokenizer = BagelTokenizer.load(origin, config)
         self.examples = Examples(data, "train", settings, config, tokenizer)
         self.examples.require_enough()
         self.held_out = Examples(data, "val", settings, config, tokenizer)

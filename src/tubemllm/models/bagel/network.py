@@ -6,9 +6,9 @@ from torch.nn import functional
 from transformers.models.siglip.configuration_siglip import SiglipVisionConfig
 from transformers.models.siglip.modeling_siglip import SiglipEncoder
 
+from tubemllm.core.layers import as_tokens
 from tubemllm.core.transformer import Transformer
 from tubemllm.models.bagel.config import LATENT_CHANNELS, LATENT_PATCH, BagelConfig
-from tubemllm.models.nano.layers import as_tokens
 
 TOKEN_VALUES = LATENT_CHANNELS * LATENT_PATCH**2
 TIME_FREQUENCIES = 128

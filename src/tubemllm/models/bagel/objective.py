@@ -4,11 +4,11 @@ from torch import Tensor, nn
 
 from tubemllm.core.context import Context, Piece, text_piece
 from tubemllm.models.bagel.config import TOKEN_SIDE
-from tubemllm.models.bagel.drawing import BagelCanvas
 from tubemllm.models.bagel.engine import BagelEngine, EncodedPicture
 from tubemllm.models.bagel.examples import Example, Target
+from tubemllm.models.bagel.sampling import BagelDenoiser
+from tubemllm.models.transcripts import reply_loss
 from tubemllm.training.flow_matching import add_noise, flow_loss, token_weights
-from tubemllm.training.transcripts import reply_loss
 
 
 class Objective(nn.Module):
@@ -24,9 +24,9 @@ class Objective(nn.Module):
         pictures = [EncodedPicture(engine, picture) for picture in example.pictures]
         pieces = [picture.piece for picture in pictures]
         if target:
-            canvas = BagelCanvas(engine, target.pixels)
+            denoiser = BagelDenoiser(engine, target.pixels)
             noisy = add_noise(engine.encode(target.pixels, target.rng), target.noise, target.time)
-            drawn, _ = canvas.embed(noisy.latent, noisy.time)
+            drawn, _ = denoiser.embed(noisy.latent, noisy.time)
             pieces = [*self._conditions(pictures, target), drawn]
         if talk:
             pieces.append(text_piece(engine, [talk.ids]))
@@ -34,7 +34,7 @@ class Objective(nn.Module):
 
         losses = {}
         if target:
-            estimate = canvas.predict(context.at(drawn), None, noisy.latent, noisy.time)
+            estimate = denoiser.predict(context.at(drawn), None, noisy.latent, noisy.time)
             decoded, truth = engine.decode(estimate.clean), engine.array(target.pixels) / 2 + 0.5
             weights = token_weights(decoded, truth, TOKEN_SIDE, self.adaptive_lambda)
             losses["mask"] = flow_loss(estimate.velocity, noisy.velocity, weights)

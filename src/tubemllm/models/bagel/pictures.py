@@ -9,14 +9,14 @@ from tubemllm.imaging.resize import resize_mask
 from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
 
 
-class Picture(NamedTuple):
+class ResizedPicture(NamedTuple):
     """Each is [1, 3, row, column], from −1 to 1."""
 
     for_vae: np.ndarray
     for_vision: np.ndarray
 
     @classmethod
-    def prepare(cls, pixels: np.ndarray, config: BagelConfig) -> "Picture":
+    def prepare(cls, pixels: np.ndarray, config: BagelConfig) -> "ResizedPicture":
         """From RGB, or from a boolean mask, which keeps its topology."""
         shape = fitted(pixels.shape, config.latent_sides, TOKEN_SIDE)
         if pixels.dtype == bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tubemllm.dialogue.replies import is_attached
 from tubemllm.errors import InputError
+from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.nano.tokenizer import open_pieces
 
 PIECES = "tokenizer.json"
@@ -31,6 +32,15 @@ class BagelTokenizer:
         except Exception as error:  # the tokenizers library raises plain Exceptions
             raise InputError(f"cannot load {folder / PIECES}: {error}") from error
         self._size = max(special.values()) + 1
+
+    @classmethod
+    def load(cls, folder: Path, config: BagelConfig) -> "BagelTokenizer":
+        tokenizer = cls(folder, config.longest_reply, config.knows_replies)
+        if len(tokenizer) > config.vocabulary:
+            raise InputError(
+                f"{folder / PIECES} has {len(tokenizer)} tokens, and the model {config.vocabulary}"
+            )
+        return tokenizer
 
     def __len__(self) -> int:
         return self._size

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from tubemllm.core.config import Size, Threshold, TransformerConfig, parse, require
 from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
-from tubemllm.validity import with_tuples
 
 FORMAT_VERSION = 1
 PACKAGED_MODEL = Path(__file__).parents[2] / "packaged"
@@ -14,18 +14,7 @@ PACKAGED_MODEL = Path(__file__).parents[2] / "packaged"
 FIRST_STRUCTURES = ("vessels", "arteries", "veins", "disc")
 PATCH = 32  # pixels along a token's side
 CELL = 4  # pixels along a latent cell's side
-
-
-@dataclass(frozen=True, kw_only=True)
-class TransformerConfig:
-    width: int
-    mlp_width: int
-    layers: int
-    heads: int
-    key_value_heads: int
-    rope_theta: float
-    # One per head: the penalty on each patch of distance. Empty for BAGEL's plain attention.
-    distance_slopes: tuple[float, ...] = ()
+THUMBNAIL = 160  # pixels along the picture from which the modality is told
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,16 +31,21 @@ class ModelConfig:
     start_from_noise: bool = False
     attends_to_image: bool = True  # an ablation hides the image's tokens from the latents
     # The long side of the field of view, in pixels, as the network sees it.
-    field_width: dict[str, int] = field(
+    field_width: dict[str, Size] = field(
         default_factory=lambda: {name: each.field_width for name, each in MODALITIES.items()}
     )
-    threshold: dict[str, float] = field(default_factory=lambda: dict.fromkeys(MODALITIES, 0.5))
+    threshold: dict[str, Threshold] = field(default_factory=lambda: dict.fromkeys(MODALITIES, 0.5))
     screens_pictures: bool = False  # calls a picture with too few or odd vessels ungradable
     labels: tuple[str, ...] = FIRST_STRUCTURES  # the structures that the network has outputs for
     # A model that was tuned to one kind of image:
     modality: str = ""  # takes every image for this, unless it is empty
     bright_vessels: bool = False  # sees each image inverted
     structures: tuple[str, ...] = FIRST_STRUCTURES  # can still draw these
+
+    def __post_init__(self) -> None:
+        times = list(self.times)
+        is_falling = times == sorted(set(times), reverse=True) and times[:1] == [1]
+        require(is_falling and times[-1] > 0, "times", times, "falling from 1, and above 0")
 
     def save(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -61,10 +55,10 @@ class ModelConfig:
     def load(cls, folder: Path) -> "ModelConfig":
         path = folder / "config.json"
         try:
-            stored = json.loads(path.read_bytes(), object_hook=with_tuples)
+            stored = json.loads(path.read_bytes())
             version = stored.pop("format_version")
             if version == FORMAT_VERSION:
-                return cls(transformer=TransformerConfig(**stored.pop("transformer")), **stored)
+                return parse(cls, stored)
         except FileNotFoundError:
             raise InputError(f"{folder} is not a model folder: it has no config.json") from None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

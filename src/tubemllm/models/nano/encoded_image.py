@@ -6,24 +6,24 @@ import numpy as np
 
 from tubemllm.core import flow
 from tubemllm.core.context import Piece, picture_piece, text_piece
-from tubemllm.core.engine import Engine
 from tubemllm.core.flow import Array
 from tubemllm.core.sampler import Estimate
 from tubemllm.core.sequence import Kind, Segment
 from tubemllm.dialogue.replies import PICTURE_MARKERS
-from tubemllm.models.nano.config import CELL, PATCH, ModelConfig
+from tubemllm.models.nano.config import CELL, PATCH
+from tubemllm.models.nano.engine import NanoEngine
 from tubemllm.topology.fragments import loose_fragments
 
 
 class EncodedImage:
     """A batch of normalised images, and the maker of the pieces of their sequence."""
 
-    def __init__(self, engine: Engine[ModelConfig], images: np.ndarray) -> None:
+    def __init__(self, engine: NanoEngine, images: np.ndarray) -> None:
         self.engine = engine
         self.batch = len(images)
         self.grid = images.shape[2] // PATCH, images.shape[3] // PATCH
-        self._markers = engine.run("text_embedding", np.tile(PICTURE_MARKERS, (self.batch, 1)))
-        tokens, self.detail = engine.run("vision", images)
+        self._markers = engine.text_embedding(np.tile(PICTURE_MARKERS, (self.batch, 1)))
+        tokens, self.detail = engine.vision(images)
         self.piece = self.picture(Kind.VISION, tokens)
 
     def picture(self, kind: Kind, patches: Array) -> Piece:
@@ -39,14 +39,14 @@ class EncodedImage:
 
     def encode_mask(self, masks: np.ndarray) -> tuple[Piece, Array]:
         """Boolean masks, [batch, row, column], as a clean segment and as a marked latent."""
-        latent = self.engine.run("mask_encoder", masks[:, None].astype(np.float32))
+        latent = self.engine.mask_encoder(masks[:, None].astype(np.float32))
         marked = self.engine.concat([latent, fragment_channel(masks)], 1)
         time = np.zeros(self.batch, np.float32)
-        tokens, *_ = self.engine.run("patch_encoder", marked, marked, self.detail, time)
+        tokens, *_ = self.engine.patch_encoder(marked, marked, self.detail, time)
         return self.picture(Kind.CLEAN_LATENT, tokens), marked
 
 
-class NanoCanvas:
+class NanoDenoiser:
     def __init__(self, image: EncodedImage, given: Array = None) -> None:
         """`given` is the marked latent of the mask under refinement."""
         self.image, self.engine = image, image.engine
@@ -69,17 +69,17 @@ class NanoCanvas:
         else:
             fragments = image.empty_latent()[:, -1:]
         marked = engine.concat([latent, fragments], 1)
-        tokens, *skips = engine.run("patch_encoder", marked, self.given, image.detail, time)
+        tokens, *skips = engine.patch_encoder(marked, self.given, image.detail, time)
         return image.picture(Kind.NOISY_LATENT, tokens), skips
 
     def predict(
         self, hidden: Array, skips: list[Array], latent: Array, time: np.ndarray
     ) -> Estimate:
         engine = self.engine
-        clean = engine.run("patch_decoder", hidden, *skips)
+        clean = engine.patch_decoder(hidden, *skips)
         times = engine.array(time)[:, None, None, None]
         velocity = flow.velocity_towards(clean, engine.array(latent), times)
-        return Estimate(clean, velocity, engine.run("mask_decoder", clean))
+        return Estimate(clean, velocity, engine.mask_decoder(clean))
 
 
 def fragment_channel(masks: np.ndarray) -> np.ndarray:

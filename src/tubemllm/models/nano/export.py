@@ -9,14 +9,12 @@ import torch
 from torch import Tensor
 from torch.export import Dim
 
-from tubemllm.core.engine import PARTS
 from tubemllm.core.sequence import Kind, Segment, lay_out
-from tubemllm.errors import InputError
-from tubemllm.models.bagel.config import is_bagel
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.models.nano.config import CELL, PATCH, ModelConfig
+from tubemllm.models.nano.engine import PARTS
 from tubemllm.models.nano.network import WEIGHTS, Network
 from tubemllm.models.nano.quantise import quantise_vision
-from tubemllm.models.nano.vision import INPUT_CHANNELS
 
 
 def is_exported(folder: Path) -> bool:
@@ -26,8 +24,6 @@ def is_exported(folder: Path) -> bool:
 
 
 def export(folder: Path) -> None:
-    if is_bagel(folder):
-        raise InputError(f"{folder} is a BAGEL model, which runs on PyTorch and needs no export")
     network = Network.load(folder)
     examples = _examples(network.config)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

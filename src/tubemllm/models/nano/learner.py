@@ -1,5 +1,6 @@
 """How `nano`, and any model of its build, learns."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,24 +10,36 @@ from torch import Tensor
 
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.datasets.tubemdata import TubeMData
+from tubemllm.datasets.validation import validate
+from tubemllm.models.nano.export import export, is_exported
 from tubemllm.models.nano.lessons import Lessons
+from tubemllm.models.nano.model import NanoModel
+from tubemllm.models.nano.optimiser import Optimiser
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.start import starting_point
 from tubemllm.models.nano.vae_training import train_vae
-from tubemllm.models.nano.view import View
+from tubemllm.pipeline.steps import Pipeline
 from tubemllm.training import processes
-from tubemllm.training.optimiser import Optimiser
+from tubemllm.training.loop import Plan
 from tubemllm.training.run_folder import RunFolder
-from tubemllm.training.settings import Settings
-from tubemllm.training.validation import validate
 
 FIXED_NORM_SHARE = 0.2  # for this last part of a run, batch norm works as it will in inference
+
+
+def plan(settings: NanoSettings, origin: Path | None, device: torch.device) -> Plan:
+    def finish(folder: Path) -> None:
+        if not is_exported(folder):
+            export(folder)
+
+    make_learner = partial(NanoLearner, settings, start_from=origin, device=device)
+    return Plan(origin, make_learner, settings.conversations > 0, finish)
 
 
 class NanoLearner:
     is_sharded = False
 
     def __init__(
-        self, settings: Settings, data: TubeMData, start_from: Path | None, device: torch.device
+        self, settings: NanoSettings, data: TubeMData, start_from: Path | None, device: torch.device
     ) -> None:
         self.settings, self.device, self._is_new = settings, device, not start_from
         torch.manual_seed(settings.seed)
@@ -67,8 +80,8 @@ class NanoLearner:
         self.network.eval()
 
         def draw(image: np.ndarray, modality: str, structures: list[str]) -> list[np.ndarray]:
-            view = View(self.engine, self.tokenizer, image, modality)
-            return [view.draw(structure).mask for structure in structures]
+            pipeline = Pipeline(NanoModel(self.engine, self.tokenizer), image, modality)
+            return [pipeline.segment(structure).mask for structure in structures]
 
         return validate(draw, self.held_out)
 

@@ -14,11 +14,11 @@ from tubemllm.errors import InputError
 from tubemllm.models.nano.encoded_image import EncodedImage
 from tubemllm.models.nano.mask_batches import MaskBatches
 from tubemllm.models.nano.objective import mask_loss
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.start import add_scale
 from tubemllm.models.nano.text_batches import Conversations, reply_tokens
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.topology.fragments import MASK_STYLES
-from tubemllm.training.settings import Settings
 
 PICTURE_LESSON_CYCLE = 6  # steps; one has unaided questions and one has thumbnails
 PICTURE_LESSON_WEIGHT = 0.3
@@ -26,7 +26,7 @@ PICTURE_LESSON_WEIGHT = 0.3
 
 class Lessons:
     def __init__(
-        self, data: TubeMData, settings: Settings, engine: TorchEngine, tokenizer: Tokenizer
+        self, data: TubeMData, settings: NanoSettings, engine: TorchEngine, tokenizer: Tokenizer
     ) -> None:
         """Reads the `train` split, and adds the tokens that it needs to the tokenizer."""
         self.settings, self.engine, self.tokenizer = settings, engine, tokenizer

@@ -13,8 +13,8 @@ from tubemllm.datasets.sources import Source
 from tubemllm.dialogue.replies import instruction
 from tubemllm.domain import STRUCTURES
 from tubemllm.errors import InputError
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.topology.fragments import MASK_STYLES, mask_style
-from tubemllm.training.settings import Settings
 
 
 @dataclass
@@ -33,7 +33,7 @@ class MaskBatches:
     def __init__(
         self,
         sources: list[Source],
-        settings: Settings,
+        settings: NanoSettings,
         field_width: dict[str, int],
         labels: tuple[str, ...],
     ) -> None:

@@ -11,11 +11,11 @@ from tubemllm.core.sampler import Estimate, Sampler
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.nano.config import PATCH
 from tubemllm.models.nano.critical import cleaning_goal, drawing_goal
-from tubemllm.models.nano.encoded_image import EncodedImage, NanoCanvas
+from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser
 from tubemllm.models.nano.mask_batches import MaskBatch
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.training.flow_matching import add_noise, draw_noise, flow_loss, token_weights
-from tubemllm.training.settings import Settings
 
 OCCLUSION_WEIGHT = 0.3  # a false bridge over an occlusion hides a finding
 CRITICAL_SCALE = 160.0  # makes a weight of 1 about 0.01 per fault in a crop of 128 × 128
@@ -26,7 +26,7 @@ def mask_loss(
     tokenizer: Tokenizer,
     image: EncodedImage,
     batch: MaskBatch,
-    settings: Settings,
+    settings: NanoSettings,
     rng: Generator,
 ) -> Tensor:
     pieces, given = [image.piece], None
@@ -34,7 +34,7 @@ def mask_loss(
         piece, given = image.encode_mask(batch.given)
         pieces.append(piece)
     pieces.append(image.text([tokenizer.reply(tokens) for tokens in batch.instructions]))
-    sampler = Sampler(Context.start(engine, image.batch).read(*pieces), NanoCanvas(image, given))
+    sampler = Sampler(Context.start(engine, image.batch).read(*pieces), NanoDenoiser(image, given))
     if settings.objective == "paper":
         return _paper_loss(sampler, engine, batch, settings, rng)
 
@@ -55,11 +55,11 @@ def mask_loss(
 
 
 def _paper_loss(
-    sampler: Sampler, engine: TorchEngine, batch: MaskBatch, settings: Settings, rng: Generator
+    sampler: Sampler, engine: TorchEngine, batch: MaskBatch, settings: NanoSettings, rng: Generator
 ) -> Tensor:
     """Velocity matching at one random time between the target and noise."""
     target = engine.array(batch.targets)
-    clean = engine.run("mask_encoder", target).float()
+    clean = engine.mask_encoder(target).float()
     noisy = add_noise(clean, *draw_noise(clean.shape, rng))
     estimate = sampler.estimate(noisy.latent, noisy.time)
     decoded = estimate.logits.float().sigmoid()
@@ -72,11 +72,11 @@ def _step_loss(
     estimate: Estimate,
     goal: list[Tensor],
     occlusions: Tensor,
-    settings: Settings,
+    settings: NanoSettings,
 ) -> Tensor:
     target, line, lower, lift = goal
     lower = lower + OCCLUSION_WEIGHT * occlusions
-    clean = engine.run("mask_encoder", target).float()
+    clean = engine.mask_encoder(target).float()
     logits = estimate.logits.float()
     decoded = logits.sigmoid()
     weights = token_weights(decoded, target, PATCH, settings.adaptive_lambda)
@@ -95,7 +95,7 @@ def _step_loss(
 
 
 def _probe_loss(engine: TorchEngine, image: EncodedImage, batch: MaskBatch) -> Tensor:
-    logits = engine.run("label_probe", image.detail).float().contiguous()
+    logits = engine.label_probe(image.detail).float().contiguous()
     labels = functional.avg_pool2d(engine.array(batch.labels), 2).contiguous()
     errors = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
     losses = errors.mean((2, 3)) + 0.5 * _dice_loss(logits.sigmoid(), labels)

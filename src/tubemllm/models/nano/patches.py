@@ -7,8 +7,8 @@ nearly finished one on the last.
 import torch
 from torch import Tensor, nn
 
+from tubemllm.core.layers import Enlarge, Residual, as_tokens, conv
 from tubemllm.models.nano.config import ModelConfig
-from tubemllm.models.nano.layers import Enlarge, Residual, as_tokens, conv
 
 
 class PatchEncoder(nn.Module):

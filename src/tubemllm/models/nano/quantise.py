@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
+from tubemllm.domain import FUNDUS
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.frame import Frame
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.scaled import ScaledImage
+from tubemllm.models.nano.config import PATCH
 
 
 class _Views(CalibrationDataReader):
@@ -20,7 +22,7 @@ class _Views(CalibrationDataReader):
         colour = read_image(sample_photograph())
         field = find_field(colour)
         self._inputs = (
-            {"image": Frame(image, field, width).network_input()[None]}
+            {"image": ScaledImage(image, field, width).network_input(FUNDUS.name, PATCH)[None]}
             for image in (colour, read_image(colour[..., 1]))
             for width in (832, 416, 160)
         )

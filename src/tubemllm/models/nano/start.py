@@ -6,16 +6,17 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from tubemllm.core.config import changed
 from tubemllm.dialogue.replies import FIRST_TOKENS
 from tubemllm.domain import STRUCTURES
 from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS
 from tubemllm.models.nano.network import WEIGHTS, Network
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
 from tubemllm.models.nano.words import reduce_word_vectors
-from tubemllm.training.settings import Settings
 
 
-def starting_point(settings: Settings, folder: Path | None) -> tuple[Network, Tokenizer]:
+def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network, Tokenizer]:
     """The model in `folder`, or a new one of the settings' preset."""
     if folder:
         network = Network.load(folder)
@@ -31,7 +32,7 @@ def starting_point(settings: Settings, folder: Path | None) -> tuple[Network, To
         network = Network(replace(config, word_pieces=len(table), word_width=table.shape[1]))
         network.text_embedding.word_table.copy_(table)
         tokenizer = Tokenizer(pieces, FIRST_TOKENS, config.reply_slots)
-    network.config = replace(network.config, **settings.model)
+    network.config = changed(network.config, settings.model)
     return network, tokenizer
 
 

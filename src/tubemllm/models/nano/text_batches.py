@@ -22,9 +22,10 @@ from tubemllm.dialogue.replies import WHICH_MODALITY, situation
 from tubemllm.domain import MODALITIES
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
+from tubemllm.models.nano.config import THUMBNAIL
 from tubemllm.models.nano.encoded_image import EncodedImage
 from tubemllm.models.nano.tokenizer import Tokenizer
-from tubemllm.training.transcripts import Transcript, conversation, reply_loss, transcript
+from tubemllm.models.transcripts import Transcript, conversation, reply_loss, transcript
 
 GLIMPSE = 192  # the side of the crop that an unaided question is trained on
 PICTURES = 4  # in a batch of unaided questions or of thumbnails
@@ -101,7 +102,9 @@ class Conversations:
     def modality_loss(self, rng: Generator) -> Tensor:
         modalities = (list(self.by_modality) * PICTURES)[:PICTURES]
         groups = [self.by_modality[modality] for modality in modalities]
-        thumbnails = [make_thumbnail(group[rng.integers(len(group))], rng) for group in groups]
+        thumbnails = [
+            make_thumbnail(group[rng.integers(len(group))], THUMBNAIL, rng) for group in groups
+        ]
         image = EncodedImage(self.engine, np.stack(thumbnails))
         question = self.tokenizer.reply([WHICH_MODALITY]), False
         answers = [(self.tokenizer.reply([f"<{modality}>"]), True) for modality in modalities]

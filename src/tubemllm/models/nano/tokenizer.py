@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import tokenizers
 
@@ -12,28 +12,6 @@ from tubemllm.errors import InputError
 
 WORD_PIECES = "word_pieces.json"
 REPLY_TOKENS = "reply_tokens.json"
-
-
-class Vocabulary(Protocol):
-    """What the text loop needs of any model's tokenizer. A turn runs from start to end."""
-
-    longest_reply: int  # in ids
-    draws_any_prompt: bool  # it was never taught replies, so it cannot say what a prompt asks for
-
-    def __len__(self) -> int:
-        """The model may say the ids below this."""
-
-    def can_read(self, prompt: str) -> bool: ...
-
-    def prompt(self, text: str) -> list[int]: ...
-
-    def opening(self, situation: Sequence[str], prompt: str) -> list[int]:
-        """The turns before the model's first reply."""
-
-    def reply(self, tokens: Iterable[str]) -> list[int]: ...
-
-    def tokens(self, ids: Sequence[int]) -> list[str]:
-        """The reverse of `reply`, for the ids between start and end."""
 
 
 def open_pieces(stored: str) -> Any:

@@ -4,10 +4,9 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from tubemllm.core.layers import Enlarge, Residual, as_tokens, conv
+from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.models.nano.config import ModelConfig
-from tubemllm.models.nano.layers import Enlarge, Residual, as_tokens, conv
-
-INPUT_CHANNELS = 4  # see `imaging.normalise`
 
 
 class VisionEncoder(nn.Module):

@@ -1,17 +1,58 @@
 """Muon for the hidden matrices and convolutions, AdamW for the rest, under one schedule."""
 
+import math
+
 import torch
 from torch import nn
 
-from tubemllm.training.settings import Settings
+from tubemllm.core.devices import has_bfloat16
+from tubemllm.models.nano.settings import NanoSettings
 
 # Embeddings and the first and last layers, which Muon does not suit.
 EDGES = ("text_embedding.replies", "text_head", "label_probe", "write", "time")
 DECAY_SHARE = 0.6  # of the run, over which the rate falls to zero
+MOMENTUM = 0.95
+
+
+class Muon(torch.optim.Optimizer):
+    """Nesterov momentum, orthogonalised, at the step size of AdamW (Jordan 2024; Liu et al. 2025).
+
+    PyTorch's own always multiplies in bfloat16, which is very slow where that is emulated.
+    """
+
+    def __init__(self, matrices: list[torch.Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self.dtype = torch.bfloat16 if has_bfloat16(matrices[0].device) else torch.float32
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
+            if not (state := self.state[matrix]):
+                state["momentum_buffer"] = torch.zeros_like(matrix.grad)
+            average = state["momentum_buffer"].lerp_(matrix.grad, 1 - MOMENTUM)
+            direction = _orthogonalised(matrix.grad.lerp(average, MOMENTUM).to(self.dtype))
+            size = group["lr"] * (0.2 * math.sqrt(max(matrix.shape)))
+            matrix.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
+
+
+def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """Push the singular values towards 1, by four steps of a quintic Newton–Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(
+            gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
+    return matrix
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, settings: Settings) -> None:
+    def __init__(self, network: nn.Module, settings: NanoSettings) -> None:
         self.settings = settings
         self.matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
@@ -23,12 +64,7 @@ class Optimiser:
         # Muon takes matrices only, so it gets flat views of the convolutions' weights.
         self.views = [_flat(weight.detach()) for weight in self.matrices]
         self.parts = [
-            torch.optim.Muon(
-                self.views,
-                weight_decay=settings.weight_decay,
-                ns_steps=4,
-                adjust_lr_fn="match_rms_adamw",
-            ),
+            Muon(self.views, settings.weight_decay),
             torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
 

@@ -15,12 +15,13 @@ from tubemllm.api import TubeMLLM
 from tubemllm.datasets import tubemdata
 from tubemllm.datasets.manifest import Row
 from tubemllm.datasets.sources import Source
+from tubemllm.domain import ARTERIES, DISC, FUNDUS, VEINS, VESSELS
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_mask
-from tubemllm.models.bagel.config import is_bagel
+from tubemllm.models.families import tunable_config
 from tubemllm.models.nano.config import PATCH, ModelConfig
-from tubemllm.training.run import train
-from tubemllm.training.settings import Settings
+from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.runs.train import train
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 20
 EXAMINED = 12  # images that decide what kind they all are
@@ -40,8 +41,7 @@ def finetune(
     device: str = "cpu",
 ) -> tuple[list[Path], Scores, Scores]:
     """Write the model folder. Returns the held-out images, and their scores before and after."""
-    if is_bagel(start):
-        raise InputError("BAGEL is tuned by `tubemllm train`: see docs/bagel.md")
+    config = tunable_config(start)
     if out.is_file() or any(out.glob("*")):
         raise InputError(f"{out} exists already: choose a new or empty folder")
     if len(pairs) < 2:
@@ -50,15 +50,15 @@ def finetune(
     count = int(np.clip(round(HELD_OUT_SHARE * len(pairs)), 1, MOST_HELD_OUT))
     held_out, taught = shuffled[:count], shuffled[count:]
     sources = [
-        Source.prepare(f"train-{n:05}", Row("own", "", "train", "", image, {"vessels": mask}))
+        Source.prepare(f"train-{n:05}", Row("own", "", "train", "", image, {VESSELS.name: mask}))
         for n, (image, mask) in enumerate(taught)
     ]
     model = TubeMLLM.load(start, device=device, keep_ungradable=True)
     before = _score(model, held_out, modality)
-    config = _config_for(sources[:EXAMINED], model, modality)
+    config = _config_for(config, sources[:EXAMINED], model, modality)
     for source in sources:
         source.modality = config.modality
-        if config.structures != ("vessels",):
+        if config.structures != (VESSELS.name,):
             _label_with_model(source, model)
 
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -74,8 +74,8 @@ def finetune(
     return sorted(image for image, _ in held_out), before, after
 
 
-def _settings(minutes: float) -> Settings:
-    return Settings(
+def _settings(minutes: float) -> NanoSettings:
+    return NanoSettings(
         minutes=minutes,
         learning_rate=1e-3,
         warm_up_steps=10,
@@ -101,23 +101,24 @@ def _score(model: TubeMLLM, pairs: Sequence[tuple[Path, Path]], modality: str | 
     }
 
 
-def _config_for(sources: list[Source], model: TubeMLLM, modality: str | None) -> ModelConfig:
+def _config_for(
+    config: ModelConfig, sources: list[Source], model: TubeMLLM, modality: str | None
+) -> ModelConfig:
     """Images of a new kind are shown to the network at the scale and polarity that it knows."""
-    config: ModelConfig = model.engine.config
     drawn = [model.segment(source.image, modality=modality) for source in sources]
-    labels = [source.label("vessels") for source in sources]
+    labels = [source.label(VESSELS.name) for source in sources]
     dice = np.median([topology.dice(d.mask, label) for d, label in zip(drawn, labels, strict=True)])
     if dice >= FAMILIAR_DICE:
         modality = Counter(each.modality for each in drawn).most_common(1)[0][0]
-        structures = config.structures if modality == "fundus" else ("vessels",)
+        structures = config.structures if modality == FUNDUS.name else (VESSELS.name,)
         return replace(config, modality=modality, structures=structures)
-    modality = modality or "fundus"
+    modality = modality or FUNDUS.name
     scales = [max(label.shape) / _mean_width(label) for label in labels]
     width = np.clip(VESSEL_WIDTH * np.median(scales), *FIELD_WIDTHS)
     return replace(
         config,
         modality=modality,
-        structures=("vessels",),
+        structures=(VESSELS.name,),
         screens_pictures=False,
         bright_vessels=bool(np.median([*map(_contrast, sources, labels)]) > 0),
         field_width=config.field_width | {modality: PATCH * round(width / PATCH)},
@@ -137,14 +138,17 @@ def _contrast(source: Source, label: np.ndarray) -> float:
 
 def _label_with_model(source: Source, model: TubeMLLM) -> None:
     """What the model draws now is taught as well, so that it does not forget how."""
-    view, _ = model.look(source.image, modality="fundus")
+    pipeline, _ = model.look(source.image, modality=FUNDUS.name)
     vessels, (arteries, veins) = (
-        source.label("vessels"),
-        (view.draw(kind, reconnect=False).probability for kind in ("arteries", "veins")),
+        source.label(VESSELS.name),
+        (
+            pipeline.segment(kind, reconnect=False).probability
+            for kind in (ARTERIES.name, VEINS.name)
+        ),
     )
-    source.add_label("arteries", vessels & (arteries >= np.minimum(veins, 0.5)))
-    source.add_label("veins", vessels & (veins >= np.minimum(arteries, 0.5)))
-    source.add_label("disc", view.draw("disc").mask)
+    source.add_label(ARTERIES.name, vessels & (arteries >= np.minimum(veins, 0.5)))
+    source.add_label(VEINS.name, vessels & (veins >= np.minimum(arteries, 0.5)))
+    source.add_label(DISC.name, pipeline.segment(DISC.name).mask)
 
 
 def _rejects_any(folder: Path, sources: list[Source]) -> bool:

@@ -1,4 +1,4 @@
-"""An image as the network sees it, and the way back to the image's own pixels."""
+"""An image at the size at which a network sees it, and the way back to its own pixels."""
 
 import cv2
 import numpy as np
@@ -6,24 +6,24 @@ import numpy as np
 from tubemllm.imaging.field import Field
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize, resize_mask
-from tubemllm.models.nano.config import PATCH
 
 RIM = 4  # pixels
 
 
-class Frame:
-    """The field of view, scaled to `long_side` and padded on the right and below."""
+class ScaledImage:
+    """An image, cut to its field of view and scaled to `long_side`."""
 
     def __init__(self, image: np.ndarray, field: Field, long_side: int) -> None:
         self.field = field
         self.image_shape = image.shape[:2]
         self.shape = field.scaled_shape(long_side)
-        self.scale = max(field.shape) / long_side  # the image's pixels in one of the frame's
+        self.scale = max(field.shape) / long_side  # the image's pixels in one of these
         self.inside = field.mask(self.shape)
         self.pixels = resize(image[field.box], self.shape)
 
-    def network_input(self, modality: str = "fundus") -> np.ndarray:
-        return normalise(self.pad(self.pixels), self.pad(self.inside), modality)
+    def network_input(self, modality: str, multiple: int) -> np.ndarray:
+        """Pad and normalise the pixels: [channel, row, column]."""
+        return normalise(self.pad(self.pixels, multiple), self.pad(self.inside, multiple), modality)
 
     def reduce_mask(self, mask: np.ndarray) -> np.ndarray:
         return resize_mask(mask[self.field.box], self.shape)
@@ -34,8 +34,9 @@ class Frame:
         interior = cv2.erode(self.inside.view(np.uint8), square, borderValue=0)
         return np.minimum(probability, cv2.dilate(probability * interior, square)) * self.inside
 
-    def pad(self, picture: np.ndarray) -> np.ndarray:
-        margins = [(0, -side % PATCH) for side in self.shape]
+    def pad(self, picture: np.ndarray, multiple: int) -> np.ndarray:
+        """Add zeros on the right and below, until each side is a multiple of `multiple`."""
+        margins = [(0, -side % multiple) for side in self.shape]
         return np.pad(picture, margins + [(0, 0)] * (picture.ndim - 2))
 
     def unpad(self, picture: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from tubemllm.models.bagel.engine import BagelEngine, EncodedPicture
 from tubemllm.models.bagel.network import TOKEN_VALUES
 
 
-class BagelCanvas:
+class BagelDenoiser:
     def __init__(self, engine: BagelEngine, like: np.ndarray) -> None:
         """For a mask of the size of the pixels `like`."""
         self.engine, self.times = engine, engine.config.times
@@ -32,7 +32,7 @@ class BagelCanvas:
         return self.engine.latent_piece(Kind.NOISY_LATENT, latent, time), None
 
     def predict(self, hidden: Array, skips: None, latent: Array, time: np.ndarray) -> Estimate:
-        velocity = self.engine.run("patch_decoder", hidden).permute(0, 3, 1, 2).float()
+        velocity = self.engine.patch_decoder(hidden).permute(0, 3, 1, 2).float()
         clean = flow.euler_step(self.engine.array(latent), velocity, float(time[0]), 0.0)
         return Estimate(clean, velocity)
 
@@ -43,4 +43,4 @@ def guided_sampler(
     empty = Context.start(engine)
     no_text = empty.read(*(piece for picture in pictures for piece in picture.for_drawing()))
     guide = Guide(engine.config.guidance, no_text, empty.read_ids(prompt))
-    return Sampler(no_text.read_ids(prompt), BagelCanvas(engine, pictures[-1].pixels), guide)
+    return Sampler(no_text.read_ids(prompt), BagelDenoiser(engine, pictures[-1].pixels), guide)

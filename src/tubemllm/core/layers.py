@@ -1,10 +1,7 @@
 """Pieces that the convolutional parts share. Feature maps are [batch, channel, row, column]."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from tubemllm.errors import InputError
 
 
 def conv(inputs: int, outputs: int, *, stride: int = 1, norm: bool = False) -> nn.Sequential:
@@ -37,17 +34,3 @@ class Enlarge(nn.Conv2d):
 
 def as_tokens(features: Tensor) -> Tensor:
     return features.flatten(2).transpose(1, 2)
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Emulated, it is many times slower than float32."""
-    is_native = device.type != "cpu" or torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_native)
-
-
-def require_device(name: str) -> torch.device:
-    if name not in ("cpu", "cuda"):
-        raise InputError(f"the device must be cpu or cuda, not {name!r}")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch finds no CUDA device here: it needs a GPU, and a CUDA build")
-    return torch.device(name)

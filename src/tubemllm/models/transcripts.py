@@ -8,11 +8,11 @@ from torch.nn import functional
 
 from tubemllm.core.context import padded
 from tubemllm.core.engine import Engine
+from tubemllm.core.model import Vocabulary
 from tubemllm.core.sequence import PADDING
 from tubemllm.datasets.tasks import Sample
 from tubemllm.dialogue.answers import ASK_TO_COMPARE
 from tubemllm.dialogue.replies import situation
-from tubemllm.models.nano.tokenizer import Vocabulary
 
 
 class Transcript(NamedTuple):
@@ -45,5 +45,5 @@ def reply_loss(
     """`hidden` is the transformer's output at the transcripts' ids."""
     targets = engine.array(padded([each.targets for each in transcripts]))
     is_said = targets != PADDING
-    logits = engine.run("text_head", hidden[is_said]).float()
+    logits = engine.text_head(hidden[is_said]).float()
     return functional.cross_entropy(logits, targets[is_said], reduction=reduction)

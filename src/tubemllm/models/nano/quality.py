@@ -5,15 +5,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tubemllm.imaging.frame import Frame
-from tubemllm.pipeline.segmentation import Sketch
+from tubemllm.core.model import Assessment, Prediction
+from tubemllm.domain import FUNDUS, XRAY
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.topology import label_components
 
 # Dice as a logistic function of 1, confidence, log(tree) and log(clutter), fitted on spoilt and
 # clean `val` images. docs/model-card.md says how well it carries over.
-DICE_WEIGHTS = {"fundus": (-1.58, 1.72, 0.33, -0.59), "xray": (-3.62, 4.63, 0.73, 0.0)}
-SHORTEST_TREE = {"fundus": 2.0, "xray": 0.5}
-LEAST_TREE_PER_CLUTTER = {"fundus": 2.0, "xray": 1.25}
+DICE_WEIGHTS = {FUNDUS.name: (-1.58, 1.72, 0.33, -0.59), XRAY.name: (-3.62, 4.63, 0.73, 0.0)}
+SHORTEST_TREE = {FUNDUS.name: 2.0, XRAY.name: 0.5}
+LEAST_TREE_PER_CLUTTER = {FUNDUS.name: 2.0, XRAY.name: 1.25}
 CLEAR_TREE_PER_CLUTTER = 6.0
 STRONGEST_EDGES = 10.0
 DOUBTFUL, CERTAIN = 0.83, 0.92  # confidences
@@ -22,15 +23,10 @@ RIM = 10  # pixels at half size, where the field's own edge would count as clutt
 
 NO_VESSELS = "no vessels can be made out"
 TOO_FEW = {
-    "fundus": "too few vessels can be made out: it may be dark, blurred or not of a retina",
-    "xray": "too few vessels can be made out: it may have no contrast, or be no angiogram",
+    FUNDUS.name: "too few vessels can be made out: it may be dark, blurred or not of a retina",
+    XRAY.name: "too few vessels can be made out: it may have no contrast, or be no angiogram",
 }
 NOT_MEDICAL = "it does not look like a fundus photograph or an angiogram"
-
-
-class Assessment(NamedTuple):
-    quality: float | None  # from 0 to 1: the Dice to expect
-    reason: str = ""  # why the picture is ungradable, if it is
 
 
 class Signs(NamedTuple):
@@ -41,19 +37,24 @@ class Signs(NamedTuple):
     colour: float  # in grey levels: what no tint of a grey picture explains
 
 
-def assess(sketch: Sketch, frame: Frame, screens: bool) -> Assessment:
-    """The limits suit a well-trained model of our two modalities, so others go without them."""
-    mask, modality = sketch.mended.mask, sketch.modality
+def assess(vessels: Prediction, scaled: ScaledImage, screens: bool) -> Assessment:
+    """Estimate the Dice and, if the model `screens` pictures, call a hopeless one ungradable.
+
+    The limits suit a well-trained model of our two modalities, so others go without them.
+    """
+    mask, modality = vessels.mask, vessels.modality
     if not mask.any():
         return Assessment(0.0, NO_VESSELS)
-    signs = read_signs(frame.pixels, frame.inside, sketch.probability, mask)
+    signs = read_signs(scaled.pixels, scaled.inside, vessels.probability, mask)
     terms = 1, signs.confidence, np.log(signs.tree), np.log(signs.clutter)
     quality = round(float(1 / (1 + np.exp(-np.dot(DICE_WEIGHTS[modality], terms)))), 3)
     if not screens:
         return Assessment(quality)
     is_busy = signs.edges > STRONGEST_EDGES and signs.confidence < DOUBTFUL
-    is_noisy_retina = modality == "fundus" and signs.tree > CLEAR_TREE_PER_CLUTTER * signs.clutter
-    if (is_busy and not is_noisy_retina) or (modality == "xray" and signs.colour > MOST_COLOUR):
+    is_noisy_retina = (
+        modality == FUNDUS.name and signs.tree > CLEAR_TREE_PER_CLUTTER * signs.clutter
+    )
+    if (is_busy and not is_noisy_retina) or (modality == XRAY.name and signs.colour > MOST_COLOUR):
         return Assessment(0.0, NOT_MEDICAL)
     shortest = SHORTEST_TREE[modality] if signs.confidence < CERTAIN else 0
     if signs.tree < max(shortest, LEAST_TREE_PER_CLUTTER[modality] * signs.clutter):

@@ -1,0 +1,44 @@
+"""The settings of a run that trains `nano`. docs/training.md lists them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tubemllm.core.config import Count, NonNegative, Size, changed, require
+from tubemllm.domain import MODALITIES
+from tubemllm.models.nano.config import PATCH, PRESETS
+from tubemllm.training.settings import RunSettings
+
+MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold", "attends_to_image")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NanoSettings(RunSettings):
+    """The benchmark's baselines take their crops and their budget from these too."""
+
+    preset: str = "nano"
+    word_vectors: str = ""  # a Hugging Face repository; empty takes the packaged model's
+    vae_steps: Count = 1500
+
+    coarse_datasets: list[str] = field(default_factory=list)  # never taught as the default style
+    crop_sizes: list[Size] = field(default_factory=lambda: [160])
+    batch_pixels: Size = 8 * 160**2
+    refinement_share: NonNegative = 0.15
+    plain_share: NonNegative = 0.0  # of the crops: turned and scaled, but otherwise as they are
+    keep_language: bool = False  # freezes the transformer and the text layers
+
+    objective: Literal["trajectory", "paper"] = "trajectory"
+    latent_weight: NonNegative = 0.03
+    centreline_weight: NonNegative = 0.5
+    critical_weight: NonNegative = 1.0
+    cleaning: bool = False  # the last step learns to join each fragment or give it up
+    probe_weight: NonNegative = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        are_whole = {size % PATCH for size in self.crop_sizes} == {0}
+        require(are_whole, "crop_sizes", self.crop_sizes, f"multiples of {PATCH}")
+        self._require_model_keys(MODEL_SETTINGS)
+        config = changed(PRESETS[self.preset], self.model)
+        for name in {"field_width", "threshold"} & self.model.keys():
+            is_complete = getattr(config, name).keys() == MODALITIES.keys()
+            require(is_complete, name, self.model[name], f"given for {' and '.join(MODALITIES)}")

@@ -1,0 +1,112 @@
+"""The path of every request: prepare → encode → sample → reconnect → assess → restore."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tubemllm.core.cache import cached
+from tubemllm.core.context import Context
+from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
+from tubemllm.domain import VESSELS
+from tubemllm.errors import DeclinedError
+from tubemllm.imaging.field import find_field
+from tubemllm.pipeline.segmentation import Segmentation, restore, take_last_step
+from tubemllm.topology import Reference
+
+
+class Pipeline:
+    """The steps for one image, in their order. Each runs when it is first needed, and is cached.
+
+    Threads may share it. Few results of the image's own size are kept, since those are large.
+    """
+
+    # 1 and 2. Prepare and encode.
+
+    def __init__(
+        self, model: Model, image: np.ndarray, modality: str | None, keep_ungradable: bool = False
+    ) -> None:
+        self.model, self._keep_ungradable = model, keep_ungradable
+        self.encoding = model.encode(image, find_field(image), modality)
+        self.scaled, self.modality = self.encoding.scaled, self.encoding.modality
+
+    @cached(2)
+    def encode_mask(self, mask: np.ndarray) -> GivenMask:
+        return self.encoding.encode_mask(mask.copy())
+
+    @cached(4)
+    def context_with(self, *masks: GivenMask) -> Context:
+        """Return the sequence of the image and these masks, for a prompt to follow."""
+        if not masks:
+            return self.encoding.context
+        return self.context_with(*masks[:-1]).read(masks[-1].piece)
+
+    # 3 and 4. Sample and reconnect.
+
+    def predict(
+        self, structure: str, reconnect: bool = True, prompt: str | None = None
+    ) -> Prediction:
+        """Draw a structure at the scaled image's size, even in an ungradable picture."""
+        if structure not in (known := self.model.structures):
+            raise DeclinedError(f"this model was tuned to draw {' and '.join(known)} only")
+        return self._predict(structure, reconnect, self._wording(prompt))
+
+    @cached(12)
+    def _predict(self, structure: str, reconnect: bool, prompt: str | None) -> Prediction:
+        probability = self.encoding.sample(structure, reconnect, prompt)
+        return self._reconnect(probability, structure, reconnect)
+
+    def _reconnect(self, probability: np.ndarray, structure: str, reconnect: bool) -> Prediction:
+        inside = self.scaled.within_field(probability)
+        return take_last_step(inside, structure, self.modality, self.encoding.threshold, reconnect)
+
+    # 5. Assess.
+
+    @cached(1)
+    def assess(self) -> Assessment:
+        """Return the model's judgement of the picture, which is the same for every structure."""
+        return self.encoding.assess(lambda: self.predict(VESSELS.name))
+
+    def withholds_masks(self) -> bool:
+        return bool(self.assess().reason) and not self._keep_ungradable
+
+    # 6. Restore the image's own size.
+
+    def _restore(self, prediction: Prediction, given: GivenMask | None = None) -> Segmentation:
+        restored = restore(prediction, self.scaled, (given.mask, given.reduced) if given else None)
+        return replace(restored, **self.assess()._asdict())
+
+    # The requests. A `prompt` is the user's wording, if all that it asks for is the mask.
+
+    def segment(
+        self, structure: str, reconnect: bool = True, prompt: str | None = None
+    ) -> Segmentation:
+        """Draw a structure at the image's size. The caller gets a copy, which it may edit."""
+        kept = self._segment(structure, reconnect, self._wording(prompt))
+        bridges = [path.copy() for path in kept.bridges]
+        return replace(kept, mask=kept.mask.copy(), bridges=bridges, warnings=[*kept.warnings])
+
+    @cached(3)
+    def _segment(self, structure: str, reconnect: bool, prompt: str | None) -> Segmentation:
+        if self.withholds_masks():
+            nothing = np.zeros(self.scaled.shape, np.float32)
+            return self._restore(self._reconnect(nothing, structure, False))
+        return self._restore(self.predict(structure, reconnect, prompt))
+
+    def refine(
+        self, given: GivenMask, reconnect: bool = True, prompt: str | None = None
+    ) -> Segmentation:
+        """Mend a mask of all vessels."""
+        probability = None
+        if not self.withholds_masks():
+            probability = self.encoding.sample_refined(given, reconnect, self._wording(prompt))
+        if probability is None:
+            return self.segment(VESSELS.name, reconnect)
+        return self._restore(self._reconnect(probability, VESSELS.name, reconnect), given)
+
+    @cached(3)
+    def reference(self, mask: np.ndarray) -> Reference:
+        """Wrap a mask for scoring, so that its centreline and routes are found once."""
+        return Reference(mask)
+
+    def _wording(self, prompt: str | None) -> str | None:
+        return prompt if self.model.draws_from_wording else None

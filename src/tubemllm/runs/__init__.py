@@ -1,0 +1,1 @@
+"""Whole training runs, from settings and data to a model folder."""
