@@ -18,7 +18,7 @@ from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.write import write_mask
 from tubemllm.io.fingerprint import fingerprint
-from tubemllm.models.identity import is_large, model_hash
+from tubemllm.models.locate import is_large, model_hash
 from tubemllm.models.nano.settings import NanoSettings
 
 WORDINGS_SHARE = {"quick": 0.01, "budget": 0.4, "published": 0.4}

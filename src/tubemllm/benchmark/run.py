@@ -1,11 +1,9 @@
 """Running the benchmark: every row that is not done yet, then the tables and figures."""
 
-import multiprocessing
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
 from pathlib import Path
 
 from tubemllm.benchmark.figures import LABEL, write_figures
@@ -21,9 +19,10 @@ from tubemllm.benchmark.predictions import PredictionsJob, is_of_these_images
 from tubemllm.benchmark.records import BenchmarkFolder
 from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.tables import write_tables
-from tubemllm.cohort.workers import prepare_worker
+from tubemllm.cohort.pool import run_in_processes
 from tubemllm.datasets.manifest import Row, require_separate_splits
 from tubemllm.errors import InputError
+from tubemllm.models.locate import pinned_name
 
 QUICK_IMAGES = {"train": 2, "val": 1, "test": 2}  # of each dataset
 
@@ -45,7 +44,7 @@ def make_bench(rows: list[Row], out: Path, size: str, device: str) -> Bench:
 
 def plan(bench: Bench, model: str | None, predictions: dict[str, list[Path]]) -> dict[str, Job]:
     """Every row that this data allows, by name."""
-    title = f"TubeMLLM, {Path(model).name if model else 'packaged'}"
+    title = f"TubeMLLM, {pinned_name(model) or Path(model or 'packaged').name}"
     jobs: list[Job] = [
         ModelJob(bench, "model", title, model),
         UnderstandingJob(bench, "understanding", title, model),
@@ -109,16 +108,9 @@ def _report(bench: Bench, fingerprints: dict[str, str]) -> None:
 
 
 def _finish_all(jobs: Sequence[Job], workers: int) -> None:
-    """A process for each row, whose processor time is then that row's alone."""
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), prepare_worker) as pool:
-        try:
-            for future in as_completed([pool.submit(job.finish) for job in jobs]):
-                print(f"{future.result()}: done", file=sys.stderr)
-        except BrokenProcessPool:
-            raise InputError("a row's process died: if memory ran out, lower --jobs") from None
-        except BaseException:
-            # The pool would first train its queued rows to their end.
-            for process in set(multiprocessing.active_children()) - others:
-                process.terminate()
-            raise
+    """Run the rows in worker processes, so that a row's processor time is its own."""
+    with closing(run_in_processes(Job.finish, jobs, workers)) as finished:
+        for job, name in finished:
+            if name is None:
+                raise InputError(f"the process of {job.name} died: if memory ran out, lower --jobs")
+            print(f"{name}: done", file=sys.stderr)

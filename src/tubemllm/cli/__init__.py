@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from tubemllm.cli.arguments import make_parser
@@ -14,12 +15,17 @@ EXTRAS = {
     "cluster": ("distributed",),
     "web": ("fastapi", "uvicorn"),
 }
+# Below this, libraries crash or hang as they load, before any error can be caught.
+LEAST_ADDRESS_SPACE_KB = 1_500_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0 if all went well, 1 if some inputs failed, and 2 if the command could not run."""
+    """Run a command. Return 0 if all went well, 1 if some inputs failed, 2 if it could not run."""
     options = make_parser().parse_args(arguments)
     try:
+        if "model" in options:
+            _require_address_space()
+        _resolve_model(options)
         # Each command imports what it needs, so that `--help` is quick.
         module = importlib.import_module(f"tubemllm.cli.{options.module}")
         return getattr(module, options.command)(options)
@@ -30,7 +36,36 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if not extra:
             raise
         message = f"this needs the {extra} extra: pip install '.[{extra}]' in a clone"
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
+        message = f"out of memory or threads ({error!r}): raise the limits, or use fewer workers"
     except KeyboardInterrupt:
         return 130
     print(f"tubemllm: {message}", file=sys.stderr)
     return 2
+
+
+def _require_address_space() -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    for flag, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
+        limit = resource.getrlimit(kind)[0] // 1024
+        if 0 < limit < LEAST_ADDRESS_SPACE_KB:
+            raise InputError(
+                f"too little memory: `ulimit {flag}` is {limit}, "
+                f"and the model needs at least {LEAST_ADDRESS_SPACE_KB}"
+            )
+
+
+def _resolve_model(options: Namespace) -> None:
+    """Replace a repository's name by its folder, so that the whole run has one commit of it."""
+    for option in ("model", "start_from"):
+        if given := getattr(options, option, None):
+            from tubemllm.models.locate import locate, pinned_name
+
+            if name := pinned_name(folder := locate(given)):
+                print(f"tubemllm: the model is {name}", file=sys.stderr)
+                setattr(options, option, str(folder))

@@ -1,11 +1,12 @@
 """The command line's grammar."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from tubemllm.domain import MODALITIES
 
-MODEL_HELP = "a folder or a Hugging Face repository (default: the packaged model)"
+MODEL_HELP = "a folder, or a Hugging Face repository as OWNER/NAME[@REVISION] (default: packaged)"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -26,9 +27,10 @@ def make_parser() -> argparse.ArgumentParser:
     _add_mask_options(segment, 'what to segment, such as "only the arteries" (default: vessels)')
 
     refine = command("refine", "cohorts", "mend another tool's vessel masks")
-    refine.add_argument("images", type=Path, metavar="IMAGE", help="a file, a folder or a CSV list")
+    refine.add_argument("images", type=Path, metavar="IMAGE", help="a file, a folder or a list")
     refine.add_argument("masks", nargs="?", type=Path, metavar="MASK", help="a file or a folder")
     _add_mask_options(refine, "an instruction in your own words")
+    _add_threshold(refine)
 
     measure = command("measure", "cohorts", "measure each image's vessel tree")
     _add_inputs(measure)
@@ -41,6 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="X,Y",
         help="profile an artery between two pixels",
     )
+    _add_threshold(measure)
     _add_cohort_options(measure)
 
     ask = command("ask", "ask", "answer a question about an image and up to two masks")
@@ -51,6 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
     ask.add_argument("--unaided", action="store_true", help="estimate without exact measurements")
     ask.add_argument("--save-mask", type=Path, metavar="PNG", help="keep the mask that it draws")
     ask.add_argument("--frame", type=_count, help="of a cine, from 1 (default: the best filled)")
+    _add_threshold(ask)
     _add_model_options(ask)
 
     serve = command("serve", "serve", "open a local page to see, ask about and mend masks")
@@ -67,6 +71,7 @@ def make_parser() -> argparse.ArgumentParser:
     score.add_argument("prediction", type=Path, metavar="PREDICTION", help="a file or a folder")
     score.add_argument("reference", type=Path, metavar="REFERENCE", help="a file or a folder")
     score.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    _add_threshold(score)
 
     finetune = command("finetune", "finetune", "tune the model to your own images and masks")
     finetune.add_argument("images", type=Path, metavar="IMAGES", help="a folder")
@@ -133,7 +138,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="*", type=Path, metavar="FILE_OR_FOLDER", help="or a CSV list"
+        "inputs", nargs="*", type=Path, metavar="FILE_OR_FOLDER", help="or a list (CSV or Excel)"
     )
     parser.add_argument("--sample", action="store_true", help="add the sample photograph")
 
@@ -148,6 +153,9 @@ def _add_mask_options(parser: argparse.ArgumentParser, prompt_help: str) -> None
 
 def _add_cohort_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--out", type=Path, required=True, help="the same folder resumes")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace the results of another command or prompt"
+    )
     parser.add_argument(
         "--frame", type=_frame, default="best", help='of a cine: from 1, "all" or "best" (default)'
     )
@@ -164,6 +172,12 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--modality", choices=MODALITIES, help="default: detected")
     parser.add_argument("--model", help=MODEL_HELP)
     _add_device(parser)
+
+
+def _add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold", type=_share, help="where to cut a mask that is a probability map, 0 to 1"
+    )
 
 
 def _add_device(parser: argparse.ArgumentParser) -> None:
@@ -197,6 +211,13 @@ def _point(text: str) -> tuple[float, float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a point such as 120,85") from None
     return x, y
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.5")
 
 
 def _duration(text: str) -> float:

@@ -1,9 +1,11 @@
 """`tubemllm ask`."""
 
 import json
+import sys
 from argparse import Namespace
 
 from tubemllm.api import TubeMLLM
+from tubemllm.domain.warnings import WARNINGS
 from tubemllm.errors import InputError
 from tubemllm.imaging.write import write_mask
 
@@ -19,9 +21,14 @@ def ask(options: Namespace) -> int:
         modality=options.modality,
         frame=options.frame,
         unaided=options.unaided,
+        threshold=options.threshold,
     )
-    shown = {name: getattr(reply, name) for name in ("text", "value", "modality", "declined")}
-    print(json.dumps(shown) if options.json else reply.text)
+    shown = ("text", "value", "modality", "declined", "warnings")
+    print(
+        json.dumps({name: getattr(reply, name) for name in shown}) if options.json else reply.text
+    )
+    for code in reply.warnings:
+        print(f"tubemllm: {WARNINGS[code]}", file=sys.stderr)
     if target:
         if reply.mask is None:
             raise InputError("this reply has no mask to save")

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from collections import defaultdict
 
+from loky import cpu_count
+
 from tubemllm.benchmark import run
-from tubemllm.cohort.workers import usable_cores
 from tubemllm.datasets.manifest import read_manifest
 
 MOST_JOBS = 4  # by default; each holds its training images, about 3 GB
@@ -17,7 +18,7 @@ def benchmark(options: Namespace) -> int:
     rows = read_manifest(options.manifest)
     bench = run.make_bench(rows, options.out, options.size, options.device)
     jobs = run.plan(bench, options.model, predictions)
-    usual = min(usable_cores(), MOST_JOBS) if options.device == "cpu" else 1
+    usual = min(cpu_count(), MOST_JOBS) if options.device == "cpu" else 1
     run.run(bench, jobs, options.rows, options.jobs or usual)
     print(f"See {bench.folder.path / 'tables.md'} and {bench.folder.path / 'figures'}")
     return 0

@@ -2,19 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from tubemllm.cohort import workers
-from tubemllm.cohort.folder import RESULTS
-from tubemllm.cohort.inputs import Item, each_frame, gather, is_list
-from tubemllm.cohort.request import Request
-from tubemllm.cohort.run import run
+from tubemllm.cohort.folder import OutputFolder
+from tubemllm.cohort.inputs import each_frame, gather
+from tubemllm.cohort.lists import is_list
+from tubemllm.cohort.records import CohortSettings, Item
+from tubemllm.cohort.run import run, say
+from tubemllm.cohort.tables import RESULTS
 from tubemllm.errors import InputError
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.spacing import parse_spacing
-from tubemllm.models.identity import is_large, model_hash
+from tubemllm.models.locate import is_large, model_hash, pinned_name
 
 
 def segment(options: Namespace) -> int:
@@ -30,7 +32,6 @@ def refine(options: Namespace) -> int:
 def measure(options: Namespace) -> int:
     if options.spacing is not None:
         parse_spacing(options.spacing)
-    options.between = options.between and tuple(options.between)
     return _run(options, _inputs(options), options.mask)
 
 
@@ -42,31 +43,34 @@ def _inputs(options: Namespace) -> list[Path]:
 
 
 def _run(options: Namespace, inputs: list[Path], masks: Path | None) -> int:
-    given = {
-        each.name: getattr(options, each.name) for each in fields(Request) if each.name in options
-    }
-    request = Request(version=version("tubemllm"), model_hash=model_hash(options.model), **given)
-    if request.prompt is not None:
+    given = {f.name: getattr(options, f.name) for f in fields(CohortSettings) if f.name in options}
+    here = CohortSettings(
+        version=version("tubemllm"), model_hash=model_hash(options.model), **given
+    )
+    # A folder in this computer's download cache means nothing to a reader, or to a cluster.
+    settings = replace(here, model=pinned_name(here.model) or here.model)
+    if settings.prompt is not None:
         from tubemllm.api import require_usable_prompt
 
-        require_usable_prompt(request.prompt)
-    if (options.out / RESULTS).resolve() in [path.resolve() for path in inputs if is_list(path)]:
-        raise InputError(
-            f"the input {options.out / RESULTS} would be overwritten: choose another folder"
-        )
-    items = gather(inputs, masks, options.out)
-    if request.frame == "all":
+        require_usable_prompt(settings.prompt)
+    items, interpretations = gather(inputs, masks, options.out, settings.command)
+    for sentence in interpretations:
+        say(sentence)
+    if settings.threshold is not None and not any(item.mask for item in items):
+        raise InputError("--threshold cuts the probability maps that you give as masks: give some")
+    if settings.frame == "all":
         items = each_frame(items)
 
-    def work_on(request: Request, waiting: Sequence[Item]) -> workers.Finished:
+    def work_on(waiting: Sequence[Item]) -> workers.Finished:
         if options.scheduler:
-            return workers.on_cluster(request, waiting, options.scheduler)
-        has_room_for_one = request.device != "cpu" or is_large(request.model)
+            return workers.on_cluster(settings, waiting, options.scheduler)
+        has_room_for_one = here.device != "cpu" or is_large(here.model)
         if len(items) == 1 or (has_room_for_one and not options.workers):
-            return workers.in_this_process(request, waiting)
-        return workers.in_processes(request, waiting, options.workers or workers.usable_cores())
+            return workers.in_this_process(here, waiting)
+        return workers.in_processes(here, waiting, options.workers)
 
-    counts = run(request, items, options.out, work_on)
+    lists = [path for path in inputs if is_list(path)]
+    counts = run(OutputFolder(options.out, settings, items, lists, options.overwrite), work_on)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
     print(f"{summary}: see {options.out / RESULTS}")
     return int(counts["failed"] > 0)

@@ -4,136 +4,224 @@ import errno
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
-from tubemllm.cohort.request import Outcome, Request, content_of, stamp_of
+from tubemllm.cohort.ownership import SET_ASIDE, OwnedFiles
+from tubemllm.cohort.records import CohortSettings, Item, Outcome, content_of, stamp_of
+from tubemllm.cohort.register import RECORD, Register, Source
+from tubemllm.cohort.tables import RESULTS, TABLES, results_columns, table_columns
+from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED
 from tubemllm.errors import InputError
-from tubemllm.io.atomic import replacing
 from tubemllm.io.spreadsheet import ENCODING, write_csv
 
-if TYPE_CHECKING:
-    from tubemllm.cohort.inputs import Item
-
-RESULTS, RECORD, REPORT = "results.csv", "run.json", "report.html"
-TABLES = ("segments", "profiles")
+REPORT = "report.html"
 FILES = {"mask": "masks/{}.png", "overlay": "overlays/{}.jpg", "graph": "graphs/{}.graphml"}
-PICTURE_FOLDERS = ("masks", "overlays")
+PICTURE_FOLDERS = ("masks", "overlays", SET_ASIDE)
 # These are about one name. Any other error of writing, such as a full disk, stops the run.
 NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
 
 class OutputFolder:
-    def __init__(self, path: Path, request: Request, items: Sequence["Item"]) -> None:
-        self.path, self.request, self.items = path, request, items
-        inputs = {os.path.realpath(source) for item in items for source in request.sources(item)}
-        is_ours = (path / JOURNAL).exists()
-        self._require_free(
-            (RESULTS, RECORD, REPORT, *(f"{t}.csv" for t in TABLES)), inputs, is_ours
-        )
-        journal = Journal(path) if is_ours else None
-        for item in items:
-            ours = journal.entry(item.name).files if journal else []
-            for name in (pattern.format(item.name) for pattern in FILES.values()):
-                self._require_free([name], inputs, name in ours)
+    """The results of this run's items, together with those of other inputs that were here.
+
+    Opening it refuses a run that would replace an input, a stranger's file, or, without
+    `overwrite`, the results of another command or prompt. `lists` are the input lists.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        settings: CohortSettings,
+        items: Sequence[Item],
+        lists: Sequence[Path] = (),
+        overwrite: bool = False,
+    ) -> None:
+        self.path, self.settings, self.items = path, settings, items
+        if is_new := not (path / JOURNAL).exists():
+            self._require_free(lists, None)
         path.mkdir(parents=True, exist_ok=True)
-        self.journal = journal or Journal(path)
-        self.done = {item.name for item in items if self._is_done(item)}
-
-    def record(self, item: "Item", outcome: Outcome) -> dict:
-        """Write an item's files, and return its row."""
-        names = {column: FILES[column].format(item.name) for column in outcome.files}
-        old = self.journal.entry(item.name).files
-        # Until the last line, a stop leaves the item undone and its files known as ours.
-        self.journal.put(item.name, Entry([*{*old, *names.values()}]))
+        self.journal = Journal(path)
+        self.files = OwnedFiles(path, self.journal)
         try:
-            for name in old:
-                (self.path / name).unlink(missing_ok=True)
-            for column, name in names.items():
-                with replacing(self.path / name) as partial:
-                    partial.write_bytes(outcome.files[column])
-        except OSError as error:
-            if error.errno not in NAME_ERRORS:
-                raise
-            outcome, names = Outcome.failed(f"cannot write its outputs: {error}", item.frame), {}
-        row, settings = outcome.row | names, self.request.digest(item)
-        entry = Entry([*names.values()], settings, outcome.stamp, outcome.content, row)
-        self.journal.put(item.name, entry, outcome.tables)
-        self.done.add(item.name)
-        return row
+            self._register = register = Register(path, self.journal)
+            admitted = register.admit(items)
+            self.items = [item for item, _ in admitted]
+            self._sources = {source.name: source for source in register.sources}
+            if not is_new:
+                self._require_free(lists, self.journal)
+            if not overwrite:
+                self._require_same_task()
+            if settings not in register.history:
+                register.history.append(settings)
+            self._run = register.history.index(settings)
+            register.save()
+            self.waiting = {item.name: item for item, old in admitted if self._is_due(item, old)}
+            self._find_commands()
+            self._edited = {
+                name
+                for name, entry in self.journal.entries()
+                if any(map(self.files.is_edited, entry.files))
+            }
+        except BaseException:
+            self.journal.close()
+            raise
 
-    def rows(self) -> Iterator[tuple["Item", dict]]:
-        """One for each item, in their order."""
-        for item in self.items:
-            row = self.journal.entry(item.name).row if item.name in self.done else None
-            yield (
-                item,
-                {"input": str(item.path), **(row or {"status": "pending", "frame": item.frame})},
-            )
+    def record(self, item: Item, outcome: Outcome) -> str:
+        """Store an item's outcome, and return why it failed, if it did."""
+        failure = outcome.failure or self._write_result(item, outcome)
+        if failure:
+            self.journal.put(item.name, self.journal.entry(item.name)._replace(failure=failure))
+        del self.waiting[item.name]
+        if not self.waiting:
+            self._find_commands()
+        return failure
+
+    def rows(self) -> Iterator[tuple[Source, dict]]:
+        """Yield each row of the results, with its source."""
+        digests = [settings.digest() for settings in self._register.history]
+        for source in filter(lambda source: source.typed, self._sources.values()):
+            entry = self.journal.entry(source.name)
+            failure = "" if source.name in self.waiting else entry.failure
+            row = {"status": "failed" if failure else "pending", "reason": failure}
+            row["frame"] = source.frame
+            if entry.row and entry.content and not entry.is_outdated:
+                flags = {
+                    EARLIER_SETTINGS: digests[entry.run] != digests[self._run],
+                    RERUN_FAILED: failure,
+                    OUTPUT_EDITED: source.name in self._edited,
+                }
+                codes = [*entry.row.get("warnings", "").split(), *filter(flags.get, flags)]
+                row = entry.row | {"warnings": " ".join(codes)}
+                if failure:
+                    kept = f"kept from an earlier run, as the last one failed: {failure}"
+                    row["reason"] = "; ".join(filter(None, [kept, row["reason"]]))
+            yield source, {"input": source.typed, **row}
 
     def write_record(self) -> None:
-        record = {"format_version": FORMAT_VERSION, **asdict(self.request)}
-        with replacing(self.path / RECORD) as partial:
+        record = {"format_version": FORMAT_VERSION, **vars(self.settings)}
+        if earlier := [vars(each) for each in self._settings_in_use() if each != self.settings]:
+            record["earlier_settings"] = earlier
+        with self.files.writing(RECORD) as partial:
             partial.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
-        for name in (REPORT, *(f"{table}.csv" for table in TABLES)):  # those of an earlier run
-            (self.path / name).unlink(missing_ok=True)
 
-    def write_results(self, columns: Sequence[str]) -> None:
-        listed = _listed_columns(self.items, columns)
+    def write_results(self) -> None:
+        columns = results_columns(self._commands)
+        listed = self._listed_columns(columns)
+        lines = ([*map(row.get, columns), *map(s.listed.get, listed)] for s, row in self.rows())
+        self._write_csv(RESULTS, [*columns, *listed.values()], lines)
+
+    def write_table(self, table: str) -> None:
+        """Write one of `TABLES`, or remove ours if the folder has no measurements any more."""
+        name = f"{table}.csv"
+        if "measure" not in self._commands:
+            if self.files.was_written(name):
+                self.files.remove(name)
+            return
+        columns = ["input", "frame", *table_columns(table)]
+        listed = self._listed_columns(columns)
         lines = (
-            [*map(row.get, columns), *map(item.listed.get, listed)] for item, row in self.rows()
+            [row["input"], row.get("frame"), *line, *map(source.listed.get, listed)]
+            for source, row in self.rows()
+            if "mask" in row
+            for line in self.journal.tables(source.name).get(table, [])
         )
-        self._write_table(RESULTS, [*columns, *listed.values()], lines)
+        self._write_csv(name, [*columns, *listed.values()], lines)
 
-    def write_table(self, table: str, columns: Sequence[str]) -> None:
-        """Every finished item's lines of one of `TABLES`."""
-        listed = _listed_columns(self.items, ["input", "frame", *columns])
-        lines = (
-            [row["input"], row.get("frame"), *line, *map(item.listed.get, listed)]
-            for item, row in self.rows()
-            if item.name in self.done
-            for line in self.journal.tables(item.name).get(table, [])
-        )
-        self._write_table(f"{table}.csv", ["input", "frame", *columns, *listed.values()], lines)
+    def _write_result(self, item: Item, outcome: Outcome) -> str:
+        names = {column: FILES[column].format(item.name) for column in outcome.files}
+        old = self.journal.entry(item.name).files
+        try:
+            with ExitStack() as written:
+                for column, name in names.items():
+                    partial = written.enter_context(self.files.writing(name))
+                    partial.write_bytes(outcome.files[column])
+                # From here to the end, a stop leaves the item undone and its files known as ours.
+                self.journal.put(item.name, Entry([*{*old, *names.values()}]), {})
+            for name in set(old) - set(names.values()):
+                self.files.remove(name)
+        except OSError as error:
+            is_open_elsewhere = isinstance(error, PermissionError) and error.filename2
+            if error.errno not in NAME_ERRORS and not is_open_elsewhere:
+                raise
+            return f"cannot write its outputs: {error}"
+        digest, row = self.settings.digest(item), outcome.row | names
+        entry = Entry([*names.values()], digest, outcome.stamp, outcome.content, row, self._run)
+        self.journal.put(item.name, entry, outcome.tables)
+        self._edited.discard(item.name)
+        return ""
 
-    def _write_table(self, name: str, header: list[str], lines: Iterable[list]) -> None:
+    def _write_csv(self, name: str, header: list[str], lines: Iterable[list]) -> None:
         with (
-            replacing(self.path / name) as partial,
+            self.files.writing(name) as partial,
             partial.open("w", encoding=ENCODING, errors="backslashreplace", newline="") as file,
         ):
             write_csv(file, header, lines)
 
-    def _require_free(self, names: Iterable[str], inputs: set[str], is_ours: bool) -> None:
-        for path in (self.path / name for name in names):
-            if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-                if os.path.realpath(path) in inputs:
-                    raise InputError(
-                        f"the input {path} would be overwritten: choose another folder"
-                    )
-                if not is_ours:
-                    raise InputError(f"{path} would be overwritten: choose another folder")
+    def _listed_columns(self, ours: Sequence[str]) -> dict[str, str]:
+        """Return the input lists' columns, and their names in a table where ours come first."""
+        names = {name: name for source in self._sources.values() for name in source.listed}
+        for name in filter(lambda name: name.lower() in ours, names):
+            while names[name] in names:
+                names[name] = f"listed_{names[name]}"
+        return names
 
-    def _is_done(self, item: "Item") -> bool:
-        """A failure is tried again. A file that was only copied or touched is not run again."""
-        entry, sources = self.journal.entry(item.name), self.request.sources(item)
-        if entry.settings != self.request.digest(item) or not entry.content:
-            return False
+    def _settings_in_use(self) -> list[CohortSettings]:
+        runs = {entry.run for _, entry in self.journal.entries() if entry.content}
+        return [self._register.history[run] for run in sorted(runs)]
+
+    def _find_commands(self) -> None:
+        self._commands = {each.command for each in (self.settings, *self._settings_in_use())}
+
+    def _require_free(self, lists: Sequence[Path], journal: Journal | None) -> None:
+        tables = [f"{table}.csv" for table in TABLES if self.settings.command == "measure"]
+        is_ours = dict.fromkeys([RESULTS, RECORD, REPORT, *tables], journal is not None)
+        for item in self.items:
+            ours = journal.entry(item.name).files if journal else []
+            is_ours |= {n: n in ours for n in (name.format(item.name) for name in FILES.values())}
+        given = (*lists, *(path for item in self.items for path in item.sources))
+        inputs = set(map(os.path.realpath, given))
+        for name in is_ours:
+            if os.path.exists(path := self.path / name):
+                is_input = os.path.realpath(path) in inputs
+                if is_input or not is_ours[name]:
+                    what = f"the input {path}" if is_input else path
+                    raise InputError(f"{what} would be overwritten: choose another folder")
+
+    def _require_same_task(self) -> None:
+        """Refuse to replace the results of another command or prompt, or to mix with them."""
+        history, task = self._register.history, self.settings.task
+        held = {name: history[e.run].task for name, e in self.journal.entries() if e.content}
+        replaced = {held[item.name] for item in self.items if item.name in held}
+        in_the_way = replaced if task in held.values() else set(held.values())
+        if others := in_the_way - {task, ""}:  # format 1 without its run.json has no task
+            raise InputError(
+                f"{self.path} holds the results of `{min(others)}`: choose another folder, "
+                "or add --overwrite to replace them"
+            )
+
+    def _is_due(self, item: Item, old: Source | None) -> bool:
+        """Tell whether an item must be run, and note whether its result is outdated.
+
+        A failure is tried again. A file that was only copied or touched is not run again.
+        """
+        stored = self.journal.entry(item.name)
+        if not (old and stored.content):
+            return True
+        is_current = stored.settings == self.settings.digest(item)
+        entry = stored._replace(failure="", run=self._run if is_current else stored.run)
+        is_same = entry.settings == self._register.history[entry.run].digest(item)
         try:
-            if not all((self.path / name).stat().st_size for name in entry.files):
-                return False
-            if (stamp := stamp_of(sources)) == entry.stamp:
-                return True
-            if content_of(sources) != entry.content:
-                return False
-        except OSError:
-            return False
-        self.journal.put(item.name, entry._replace(stamp=stamp), self.journal.tables(item.name))
-        return True
-
-
-def _listed_columns(items: Sequence["Item"], ours: Sequence[str]) -> dict[str, str]:
-    """The input lists' columns, and their names in a table where ours come first."""
-    names = dict.fromkeys(name for item in items for name in item.listed)
-    return {name: f"listed_{name}" if name.lower() in ours else name for name in names}
+            stamp = stamp_of(item.sources)
+            is_same = is_same and (
+                stamp == entry.stamp or content_of(item.sources) == entry.content
+            )
+            entry = entry._replace(is_outdated=not is_same, stamp=stamp if is_same else entry.stamp)
+        except OSError:  # its drive may be away, which leaves the result as good as it was
+            is_same &= old.mask in (None, self._sources[item.name].mask)
+            entry, is_current = entry._replace(is_outdated=entry.is_outdated or not is_same), False
+        if entry != stored:
+            self.journal.put(item.name, entry)
+        paths = (self.path / name for name in entry.files)
+        return not (is_current and is_same and all(p.is_file() and p.stat().st_size for p in paths))

@@ -1,103 +1,105 @@
 """One item's work, in whichever process runs it. It writes nothing, and returns everything."""
 
+from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 from tubemllm.api import TubeMLLM
-from tubemllm.cohort.inputs import Item
-from tubemllm.cohort.request import Outcome, Request, content_of, stamp_of
+from tubemllm.cohort.records import CohortSettings, Item, Outcome, content_of, stamp_of
+from tubemllm.cohort.tables import row_and_tables
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
-from tubemllm.imaging.spacing import Spacing, parse_spacing
+from tubemllm.imaging.spacing import Spacing
 from tubemllm.imaging.write import draw_overlay, encode_mask, encode_overlay
-from tubemllm.models.identity import model_hash
-from tubemllm.pipeline.segmentation import Segmentation
+from tubemllm.models.locate import locate, model_hash
 
 
-def process(request: Request, item: Item, threads: int = 1) -> Outcome:
-    """Raises only if the model cannot be used, which is no fault of the item's."""
-    model = _model(request, threads)
-    frame = item.frame or ("" if request.frame in ("best", "all") else request.frame)
+def process(settings: CohortSettings, item: Item, threads: int = 1) -> Outcome:
+    """Run an item. Only a model that cannot be used raises, as that is no fault of the item's."""
+    model = load_model(settings, threads)
+    frame = item.frame or ("best" if settings.frame == "all" else settings.frame)
     try:
         if item.problem:
             raise InputError(item.problem)
-        sources = request.sources(item)
-        if missing := [path for path in sources if not path.exists()]:
+        if missing := [path for path in item.sources if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist")
-        stamp = stamp_of(sources)
-        picture, content = _opened(tuple(sources), stamp)
-        if frame and not frame.isdecimal():
+        stamp = stamp_of(item.sources)
+        picture, content = _opened(tuple(item.sources), stamp)
+        if frame != "best" and not frame.isdecimal():
             raise InputError(f"the frame must be a whole number from 1, not {frame!r}")
-        number = int(frame) if frame else picture.best_frame()
-        spacing = _spacing(request, item, picture)
-        row, files, tables = _results(model, request, item, picture.frame(number), spacing)
+        number = picture.best_frame() if frame == "best" else int(frame)
+        run = _measure if settings.command == "measure" else _draw
+        outcome = run(model, settings, item, picture, number)
     except Exception as error:  # no single image may stop a cohort
-        is_expected = isinstance(error, InputError | OSError)
-        return Outcome.failed(str(error) if is_expected else repr(error), frame)
+        return Outcome(
+            failure=str(error) if isinstance(error, InputError | OSError) else repr(error)
+        )
     if picture.frame_count > 1:
-        row["frame"] = number
-    if spacing:
-        row |= {"spacing_row_mm": spacing.row_mm, "spacing_column_mm": spacing.column_mm}
-        row["spacing_source"] = spacing.source
-    return Outcome(row, files, tables, stamp, content)
+        outcome.row["frame"] = number
+    return replace(outcome, stamp=stamp, content=content)
 
 
 @lru_cache(maxsize=1)
-def _model(request: Request, threads: int) -> TubeMLLM:
-    if (version("tubemllm"), model_hash(request.model)) != (request.version, request.model_hash):
+def load_model(settings: CohortSettings, threads: int) -> TubeMLLM:
+    """Load the model once in each process, and check that it is the one that the run records."""
+    folder = locate(settings.model)
+    if (version("tubemllm"), model_hash(folder)) != (settings.version, settings.model_hash):
         raise InputError("a worker has another version of tubemllm, or other weights")
     return TubeMLLM.load(
-        request.model,
-        threads=threads,
-        device=request.device,
-        keep_ungradable=request.keep_ungradable,
+        folder, threads=threads, device=settings.device, keep_ungradable=settings.keep_ungradable
     )
 
 
 @lru_cache(maxsize=1)
 def _opened(sources: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
-    """Remembered, for the further frames of a cine."""
+    """Open the image and hash the sources, once for all the frames of a cine."""
     return open_picture(sources[0]), content_of(sources)
 
 
-def _spacing(request: Request, item: Item, picture: Picture) -> Spacing | None:
-    given = (item.spacing or request.spacing) if request.command == "measure" else None
-    return parse_spacing(given) if given else picture.spacing
+def _measure(
+    model: TubeMLLM, settings: CohortSettings, item: Item, picture: Picture, frame: int
+) -> Outcome:
+    found = model.measure(
+        picture,
+        item.mask,
+        modality=item.modality or settings.modality,
+        frame=frame,
+        spacing=item.spacing or settings.spacing,
+        between=settings.between,
+        threshold=settings.threshold,
+    )
+    assert found.mask is not None
+    files = {
+        "mask": encode_mask(found.mask),
+        "overlay": encode_overlay(found.picture(picture.frame(frame))),
+        "graph": found.graphml().encode(),
+    }
+    row, tables = row_and_tables(found)
+    return Outcome(row | _spacing_cells(found.spacing), files, tables)
 
 
-def _results(
-    model: TubeMLLM, request: Request, item: Item, image: np.ndarray, spacing: Spacing | None
-) -> tuple[dict, dict[str, bytes], dict]:
-    modality = item.modality or request.modality
-    if request.command == "measure":
-        from tubemllm.cohort.measured import output_files, row_and_tables
-
-        found = model.measure(
-            image, item.mask, modality=modality, spacing=spacing, between=request.between
-        )
-        row, tables = row_and_tables(found)
-        return row, output_files(found, image), tables
-    if request.command == "segment":
-        result = model.segment(image, request.prompt, request.reconnect, modality=modality)
+def _draw(
+    model: TubeMLLM, settings: CohortSettings, item: Item, picture: Picture, frame: int
+) -> Outcome:
+    asked, modality = (settings.prompt, settings.reconnect), item.modality or settings.modality
+    if settings.command == "segment":
+        result = model.segment(picture, *asked, modality=modality, frame=frame)
     elif item.mask:
         result = model.refine(
-            image, item.mask, request.prompt, request.reconnect, modality=modality
+            picture, item.mask, *asked, modality=modality, frame=frame, threshold=settings.threshold
         )
     else:
         raise InputError("it has no mask to refine: give the list a `mask` column")
-    return *_drawn(result, image), {}
-
-
-def _drawn(result: Segmentation, image: np.ndarray) -> tuple[dict, dict[str, bytes]]:
-    row: dict = {
-        name: getattr(result, name) for name in ("status", "reason", "modality", "structure")
-    }
-    row["quality"] = result.quality
+    described = ("status", "reason", "modality", "structure", "quality")
+    row = {name: getattr(result, name) for name in described}
+    row |= {"warnings": " ".join(result.warnings), **_spacing_cells(picture.spacing)}
     if result.status == "ok" or result.mask.any():
         row |= {"components": result.components, "loops": result.loops}
         row |= {"bridges": len(result.bridges), "dropped_area_px": result.dropped_area}
-    overlay = draw_overlay(image, result.mask, result.structure, result.bridges)
-    return row, {"mask": encode_mask(result.mask), "overlay": encode_overlay(overlay)}
+    overlay = draw_overlay(picture.frame(frame), result.mask, result.structure, result.bridges)
+    return Outcome(row, {"mask": encode_mask(result.mask), "overlay": encode_overlay(overlay)})
+
+
+def _spacing_cells(spacing: Spacing | None) -> dict:
+    return {f"spacing_{name}": value for name, value in vars(spacing).items()} if spacing else {}

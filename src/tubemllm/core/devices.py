@@ -1,6 +1,7 @@
 """Where PyTorch computes, and in which precision."""
 
 import torch
+from loky import cpu_count
 
 from tubemllm.errors import InputError
 
@@ -27,6 +28,5 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 def prepare_inference(device: str, threads: int) -> torch.device:
     """Check the device, and limit PyTorch's threads unless `threads` is 0."""
-    if threads:
-        torch.set_num_threads(threads)
+    torch.set_num_threads(threads or min(torch.get_num_threads(), cpu_count()))
     return require_device(device)

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import onnxruntime
+from loky import cpu_count
 
 from tubemllm.core.config import SequenceConfig
 from tubemllm.core.flow import Array
@@ -44,8 +45,9 @@ class OnnxEngine(Generic[Config]):
 
     def __init__(self, folder: Path, config: Config, parts: Sequence[str], threads: int) -> None:
         self.config = config
+        onnxruntime.disable_telemetry_events()  # if it was imported before this package
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or cpu_count()  # its own 0 ignores taskset
         # Each graph has its own threads, which would otherwise spin while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it would keep a plan for every image size

@@ -40,14 +40,16 @@ def fingerprint_of_images(rows: list[Row]) -> str:
 
 def read_manifest(path: Path) -> list[Row]:
     """Read a CSV file with a row per image. `docs/data.md` describes its columns."""
-    header, lines = read_table(path, lambda names: set(REQUIRED_COLUMNS) <= set(names))
+    header, lines, _ = read_table(
+        path, lambda names: {*REQUIRED_COLUMNS} <= {*map(str.lower, names)}
+    )
     if not header:
         raise InputError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}")
     rows = []
     for number, cells in lines:
-        if cells[0].startswith("#"):
-            continue
         try:
+            if cells[0].startswith("#"):
+                raise InputError("it starts with #: delete the row, or the #")
             row = _row([name.lower() for name in header], cells, path.parent)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None

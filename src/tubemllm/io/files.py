@@ -47,7 +47,7 @@ def find_images(paths: Iterable[str | Path], exclude: Iterable[Path] = ()) -> li
     for path in named:
         if len(named) > 1 and _is_clutter(path.name):
             continue
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        if os.path.isdir(path):
             root, files = _real(path), _walk(path, "", excluded)
         else:
             root = real_parent(path.parent)
@@ -130,11 +130,11 @@ def _walk(folder: Path, prefix: str, skipped: set[Path]) -> Iterator[tuple[str, 
         if name.startswith(".") or _is_clutter(name):
             continue
         path = folder / name
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where entering is forbidden)
+        if os.path.isdir(path):
             # Skipping the folders above ends the walk at a link that leads back up.
             yield from _walk(path, f"{prefix}{name}/", skipped | {real})
         elif path.suffix.lower() in IMAGE_EXTENSIONS or (
-            os.path.isfile(path) and _has_dicom_header(path)  # noqa: PTH113
+            os.path.isfile(path) and _has_dicom_header(path)
         ):
             yield f"{real}{os.sep}{name}", path, prefix + _stem(path)
 

@@ -4,7 +4,8 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import chain, count
 
 # In bytes. File systems allow 255, and a number, a frame and an extension are yet to be added.
 LONGEST_PART = 200
@@ -20,7 +21,7 @@ def folded(name: str) -> str:
 
 
 def unique_names(files: Sequence[tuple[str, str, str]]) -> list[str]:
-    """A name for each (root folder, name below it, extension).
+    """Return a name for each (root folder, name below it, extension).
 
     Names that would clash, even by case only, gain the root (`left/a`), the extension (`a_jpg`) or
     a number (`a_2`). So does one that a cine's frames would clash with (`a_frame0007` beside `a`).
@@ -48,6 +49,13 @@ def unique_names(files: Sequence[tuple[str, str, str]]) -> list[str]:
     return names
 
 
+def free_name(name: str, root: str, taken: Container[str]) -> str:
+    """Return `root/name`, with a number if its folded form is `taken` too."""
+    wanted = _usable(f"{root}/{name}" if root else name)
+    numbered = (f"{wanted}_{number}" for number in count(2))
+    return next(name for name in chain([wanted], numbered) if folded(name) not in taken)
+
+
 class _Taken:
     def __init__(self) -> None:
         self._keys, self._cines, self._tries = set[str](), set[str](), Counter[str]()
@@ -70,7 +78,7 @@ class _Taken:
 
 
 def _cine_of(key: str) -> str:
-    """The name of which `key` could be a frame, or "/", which is no name."""
+    """Return the name of which `key` could be a frame, or "/", which is no name."""
     match = _FRAME.fullmatch(key)
     return match[1] if match else "/"
 

@@ -8,7 +8,7 @@ from tubemllm.datasets.manifest import fingerprint_of_images, read_manifest
 from tubemllm.datasets.tubemdata import SUMMARY, Recipe, TubeMData, build
 from tubemllm.errors import InputError
 from tubemllm.models.families import parse_settings, plan_run
-from tubemllm.models.identity import model_hash
+from tubemllm.models.locate import model_hash
 from tubemllm.models.nano.config import PACKAGED_MODEL
 from tubemllm.training import processes
 from tubemllm.training.loop import Trainer

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
-from tubemllm.cohort.single import Table
+from tubemllm.cohort.tables import TableName
 
 Point = tuple[float, float]
 
@@ -37,5 +37,5 @@ class ToMeasure(About):
 
 
 class ToTabulate(ToMeasure):
-    table: Table = "measurements"
+    table: TableName = "measurements"
     name: str = Field("", max_length=1000, description="For the `input` column")

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from tubemllm import biomarkers
 from tubemllm.api import TubeMLLM
-from tubemllm.cohort.single import encode_table
+from tubemllm.cohort.tables import encode_table
 from tubemllm.imaging.read import read_mask, require_same_size
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.web.encoding import frame_file, mask_text

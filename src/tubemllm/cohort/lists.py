@@ -1,0 +1,190 @@
+"""Reading a list of images: which column is which, and an item for each row."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import NamedTuple
+
+from tubemllm.cohort.records import Item
+from tubemllm.errors import InputError
+from tubemllm.io.spreadsheet import WORKBOOK_SUFFIXES, names_image, read_table
+
+LIST_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+SAMPLED_ROWS = 50  # to tell which of several columns holds the paths
+
+# Names are matched in the form that `_key` gives them.
+_FILE = "(file)?(path|name)?s?"
+_UNIT = "(?P<unit>um|mm|microns?|micromet(er|re)s?)"
+_PATH = re.compile(f"(?!names?$|s?$)(full|relative)?(input)?(image|img|photo|picture)?{_FILE}")
+_PER_PIXEL = "(per)?(px|pixel)"
+
+
+class Role(NamedTuple):
+    """A column that a list may have besides the images' paths."""
+
+    commands: tuple[str, ...]  # that use it
+    names: str  # a pattern for the names that are understood
+    lookalikes: str  # a pattern for parts of names that may mean it too
+    values: str  # a pattern for cells that bear that out
+    advice: str
+
+
+ROLES = {
+    "mask": Role(
+        ("refine", "measure"),
+        f"(path(to)?)?(vessel)?(mask|segmentation)s?{_FILE}",
+        "mask|msk|seg|label|annotation|truth|^gt|gt$|manual|vessel|pred",
+        r".*(\.[a-z]{3,4}|[/\\].{2,})",
+        "call it `mask`",
+    ),
+    "spacing": Role(
+        ("measure",),
+        f"(image|pixel|px)?(spacing|(pixel|px)size|(resolution|scale)(?=(in)?[um]m)|(?=[um].*p))"
+        f"(in)?({_UNIT}({_PER_PIXEL})?)?",
+        f"spacing|resolution|calibration|^scale|^mpp$|(pixel|px)(size|pitch|width|scale)"
+        f"|(um|mm|microns?){_PER_PIXEL}|(px|pixels?)(per)?(um|mm)",
+        r"\[?[\d.,]+(e[+-]?\d+)?([\\,; ]+[\d.]+\]?)?\s*([uμm]m|micro).*|[\d.,\\\[\] e+-]+",
+        "call it `spacing_um` or `spacing_mm`, with a pixel's size in that unit",
+    ),
+    "modality": Role(
+        ("segment", "refine", "measure"),
+        "(image|imaging)?modality",
+        "modalit|^(image)?(type|kind)$",
+        "fundus|x-?ray",
+        "call it `modality`",
+    ),
+    "frame": Role(
+        ("segment", "refine", "measure"),
+        "frame(number|num|no|nr)?",
+        "frame(id|idx|index)?$",
+        r"\d+(\.0)?",
+        "call it `frame`, and count from 1",
+    ),
+    "prompt": Role(("segment", "refine"), "(?!)", "^prompt$", ".+", "use --prompt"),
+}
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in LIST_SUFFIXES and not path.is_dir()
+
+
+def read_list(path: Path, command: str) -> tuple[list[Item], str]:
+    """Return a list's items, which have no names yet, and a sentence on how it was read."""
+    header, lines, remarks = read_table(path, lambda cells: any(map(_is_path_name, cells)))
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{path} has two columns named {twice[0]!r}")
+    if not header and lines:
+        first, *others = lines[0][1]
+        if any(others) or (re.search("[,;\t]", first) and not os.path.isfile(_locate(first, path))):
+            raise InputError(f"{path} has no column named path, image or file")
+    names = [name or f"column_{place}" for place, name in enumerate(header or ["path"], 1)]
+    rows = [dict(zip(names, cells + [""] * len(names), strict=False)) for _, cells in lines]
+    columns = {name: [row[name] for row in rows if row[name]] for name in names}
+    image = _path_column(columns, path)
+    del columns[image]
+    roles = {role: _columns_of(role, columns, path) for role in ROLES if _uses(command, role)}
+    copied = [name for name, cells in columns.items() if cells or name in header]
+
+    items = []
+    for (number, cells), row in zip(lines, rows, strict=True):
+        given = {
+            role: {_value(role, name, row[name]) for name in found if row[name]}
+            for role, found in roles.items()
+        }
+        problems = {
+            "has more cells than its header": any(cells[len(names) :]),
+            "has no path": not row[image],
+            "has no mask": roles.get("mask") and not given["mask"],
+            "has two different spacings": len(given.get("spacing", ())) > 1,
+        }
+        problem = next((f"line {number} of {path} {p}" for p in problems if problems[p]), "")
+        mask, frame, modality, spacing = (
+            min(given.get(role, ()), default="")
+            for role in ("mask", "frame", "modality", "spacing")
+        )
+        paths = _locate(row[image], path), _locate(mask, path) if mask else None
+        listed = {name: row[name] for name in copied}
+        items.append(Item(paths[0], "", paths[1], frame, modality, spacing, listed, problem))
+
+    taken = {image: "image"} | {name: role for role in roles for name in roles[role]}
+    said = [f"{len(items)} rows", ", ".join(f"{r} from {name!r}" for name, r in taken.items())]
+    if others := [repr(name) for name in copied if name not in taken]:
+        said.append(f"only copied: {', '.join(others)}")
+    return items, f"{path}: {'; '.join([*said[: 3 if header else 1], *remarks])}"
+
+
+def _uses(command: str, role: str) -> bool:
+    return command in ROLES[role].commands
+
+
+def _key(name: str) -> str:
+    """Make one name of "Size (µm)", "size_um" and "SizeUm"."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()).replace("μ", "u")
+
+
+def _is_path_name(name: str) -> bool:
+    return bool(_PATH.fullmatch(_key(name)))
+
+
+def _path_column(columns: dict[str, list[str]], listing: Path) -> str:
+    """Choose the column of the images' paths. Of several, it is the one that leads to files."""
+    files, ranks = {}, {}
+    for name in filter(_is_path_name, columns):
+        cells, key = columns[name][:SAMPLED_ROWS], _key(name)
+        places = (_locate(cell, listing) for cell in cells)
+        files[name] = {os.path.realpath(place) for place in places if os.path.isfile(place)}
+        is_like_paths = any(names_image(cell) or re.search(r"[/\\]", cell) for cell in cells)
+        ranks[name] = bool(files[name]), is_like_paths, key == "path", "path" in key
+    best, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
+    if _key(best) != "path" and (rivals := [name for name in others if files[name] - files[best]]):
+        raise InputError(
+            f"in {listing}, both {best!r} and {rivals[0]!r} lead to files: "
+            "call the column of the images `path`"
+        )
+    return best
+
+
+def _columns_of(role: str, columns: dict[str, list[str]], listing: Path) -> list[str]:
+    """Return the columns that have a role. Refuse a list in which one only seems to have it."""
+    about = ROLES[role]
+    found = [name for name in columns if re.fullmatch(about.names, _key(name))]
+    if len(found) > 1 and role != "spacing":  # that may be in µm in some rows, and mm in others
+        raise InputError(f"{listing} has two columns for the {role}: {found[0]!r} and {found[1]!r}")
+    for name, cells in () if found else columns.items():
+        key = _key(name)
+        is_typo = key[:1] == role[0] and SequenceMatcher(None, key, role).quick_ratio() > 0.85
+        if (is_typo or re.search(about.lookalikes, key)) and any(
+            re.fullmatch(about.values, cell.casefold()) for cell in cells[:SAMPLED_ROWS]
+        ):
+            raise InputError(
+                f"in {listing}, the column {name!r} looks like the {role}, but is not understood: "
+                f"{about.advice}. If it is something else, give it another name"
+            )
+    return found
+
+
+def _value(role: str, column: str, cell: str) -> str:
+    """Return a cell as the option of the same name would be typed."""
+    if role == "mask":
+        return cell
+    cell = unicodedata.normalize("NFKC", cell)
+    if role == "modality":
+        return _key(cell) or cell
+    if role == "frame":
+        return re.sub(r"[.,]0+$", "", cell.lower())
+    match = re.fullmatch(ROLES[role].names, _key(column))
+    if match and match["unit"] and cell[-1].isdigit():
+        return cell + ("mm" if match["unit"] == "mm" else "um")
+    return cell
+
+
+def _locate(written: str, listing: Path) -> Path:
+    """Find a relative path from the list's folder or, if nothing is there, from the current one."""
+    written = os.path.expanduser(written.replace("\\", "/"))
+    # macOS spells accents another way than the other systems do.
+    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+    places = [start / spelling for start in (listing.parent, Path()) for spelling in spellings]
+    return next(filter(os.path.isfile, places), places[0])
