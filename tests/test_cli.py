@@ -69,10 +69,9 @@ def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
 
 
 def test_a_declined_prompt_gives_no_mask(tmp_path):
-    assert main(["segment", "photos", "-o", "out"]) == 0
     assert main(["segment", "photos", "-o", "out", "--prompt", "segment the liver"]) == 1
     assert "declined" in rows(tmp_path / "out")[0]["reason"]
-    assert not list((tmp_path / "out/masks").iterdir())
+    assert not list(tmp_path.glob("out/masks/*"))
 
 
 def test_refine_and_score_take_folders(capsys):

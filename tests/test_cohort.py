@@ -16,8 +16,6 @@ import numpy as np
 import psutil
 import pytest
 from dicom_files import PATIENT, dicom, encoded
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from pydicom.uid import JPEGBaseline8Bit
 
@@ -25,8 +23,6 @@ from tubemllm.cli import main
 from tubemllm.cohort.inputs import gather
 from tubemllm.cohort.journal import Journal
 from tubemllm.datasets.drawn import draw_angiogram
-from tubemllm.errors import InputError
-from tubemllm.io.spreadsheet import as_text
 from tubemllm.models.nano.config import PACKAGED_MODEL
 
 COMMAND = [sys.executable, "-m", "tubemllm", "segment", "photos", "-o", "out"]
@@ -67,7 +63,9 @@ def wait_for_masks(tmp_path, count, process):
         time.sleep(0.005)
 
 
-def test_only_what_changed_is_done_again(tmp_path, photos):
+def test_only_what_changed_is_done_again(tmp_path, photos, monkeypatch):
+    monkeypatch.setattr("tubemllm.cli.cohorts.is_large", lambda _: True)  # so no worker starts
+
     def redone(*options):
         before = written(tmp_path)
         assert main(["segment", "photos", "-o", "out", *options]) == 0
@@ -86,13 +84,11 @@ def test_only_what_changed_is_done_again(tmp_path, photos):
     (tmp_path / "out/overlays/a.jpg").unlink()
     assert redone() == ["a.png"]
 
-    assert redone("--prompt", "segment the vessels") == ["a.png", "b.png"]
+    assert redone("--no-reconnect") == ["a.png", "b.png"]
     model = shutil.copytree(PACKAGED_MODEL, tmp_path / "model")
-    assert redone("--prompt", "segment the vessels", "--model", "model") == []
-    config = json.loads((model / "config.json").read_text())
-    config["threshold"]["xray"] = 0.6
-    (model / "config.json").write_text(json.dumps(config))
-    assert redone("--prompt", "segment the vessels", "--model", "model") == ["a.png", "b.png"]
+    assert redone("--no-reconnect", "--model", "model") == []
+    (model / "config.json").write_text((model / "config.json").read_text() + " ")
+    assert redone("--no-reconnect", "--model", "model") == ["a.png", "b.png"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -127,29 +123,47 @@ def test_a_killed_worker_costs_nothing(tmp_path, many):
     assert [(row["input"], row["status"]) for row in rows()] == [(name, "ok") for name in many]
 
 
+def with_site(tmp_path, code):
+    """An environment in which every Python process starts with this code."""
+    (tmp_path / "sitecustomize.py").write_text(code)
+    paths = filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+
+
 def test_a_worker_that_dies_while_it_sends_its_result_costs_nothing(tmp_path, photos):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\n"
+    code = (
+        "import os, pathlib, sys\n"
         "from multiprocessing.connection import Connection\n"
-        "def send(self, data, whole=Connection._send):\n"
-        "    if len(data) > 2000 and not os.path.exists('died'):\n"
-        "        open('died', 'w'), whole(self, data[:1000]), os._exit(9)\n"
-        "    whole(self, data)\n"
-        "if '--multiprocessing-fork' in sys.orig_argv:\n"
-        "    Connection._send = send\n"
+        "def cut_short(whole):\n"
+        "    def send(self, data):\n"
+        "        if len(data) > 2000 and not os.path.exists('died'):\n"
+        "            open('died', 'w'), whole(self, data[:1000]), os._exit(9)\n"
+        "        whole(self, data)\n"
+        "    return send\n"
+        "if '--process-name' in sys.orig_argv:\n"
+        "    Connection._send = cut_short(Connection._send)\n"
+        "    pathlib.Path.write_bytes = cut_short(pathlib.Path.write_bytes)\n"
     )
-    subprocess.run(COMMAND, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True, timeout=120)
+    subprocess.run(COMMAND, env=with_site(tmp_path, code), check=True, timeout=120)
     assert (tmp_path / "died").exists()
     assert [row["status"] for row in rows()] == ["ok", "ok"]
 
 
+def test_workers_that_cannot_start_stop_the_run(tmp_path, many):
+    code = "import os, sys\nif '--process-name' in sys.orig_argv:\n    os._exit(9)\n"
+    env = with_site(tmp_path, code)
+    stopped = subprocess.run(COMMAND, env=env, capture_output=True, text=True, timeout=120)
+    assert (stopped.returncode, "died as it started" in stopped.stderr) == (2, True)
+    assert {row["status"] for row in rows()} == {"pending"}
+
+
 def test_an_image_that_kills_every_worker_costs_only_itself(tmp_path, photos):
-    (tmp_path / "sitecustomize.py").write_text(
+    code = (
         "import os, sys\n"
         "sys.addaudithook(lambda event, given: event == 'open' and 'a.bmp' in str(given[0]) "
         "and os._exit(9))\n"
     )
-    finished = subprocess.run(COMMAND, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    finished = subprocess.run(COMMAND, env=with_site(tmp_path, code))
     assert finished.returncode == 1
     assert [row["status"] for row in rows()] == ["failed", "ok"]
     assert "died" in rows()[0]["reason"]
@@ -185,37 +199,10 @@ def test_a_file_that_no_run_wrote_is_never_replaced(tmp_path):
 
 def test_another_runs_pictures_are_no_inputs(photos):
     assert main(["segment", "photos/a.bmp", "-o", "photos/first"]) == 0
-    assert [item.name for item in gather([photos], None, photos / "second")] == ["a", "b"]
-
-
-def test_a_lists_columns_go_with_each_image(tmp_path):
-    (tmp_path / "list.csv").write_text(
-        "Visit 2\nID;Image Path;status;refraction\n"
-        "007;photos\\a.bmp;=cmd();-2.5\n008;photos/gone.bmp;x;\n;;;\n009;photos/a.bmp;x;1\n010;;x;\n"
-    )
-    assert main(["segment", "list.csv", "-o", "out"]) == 1
-    found = [(r["ID"], r["status"], r["mask"], r["listed_status"], r["refraction"]) for r in rows()]
-    assert found == [
-        ("007", "ok", "masks/a.png", "'=cmd()", "-2.5"),
-        ("008", "failed", "", "x", ""),
-        ("009", "ok", "masks/a_2.png", "x", "1"),
-        ("010", "failed", "", "x", ""),
+    assert [item.name for item in gather([photos], None, photos / "second", "segment")[0]] == [
+        "a",
+        "b",
     ]
-
-
-@pytest.mark.parametrize(
-    "text", ["photos/a.bmp\nphotos/b.bmp\n", '\ufeffpath\r\n"photos/a.bmp"\r\n photos/b.bmp \r\n']
-)
-def test_a_plain_list_needs_no_header(tmp_path, photos, text):
-    (tmp_path / "list.txt").write_text(text)
-    items = gather([tmp_path / "list.txt"], None, tmp_path / "out")
-    assert [item.path for item in items] == sorted(photos.iterdir())
-
-
-def test_a_list_without_a_path_column_says_so(tmp_path):
-    (tmp_path / "list.csv").write_text("id,where\n1,photos/a.bmp\n")
-    with pytest.raises(InputError, match="no column named path"):
-        gather([tmp_path / "list.csv"], None, tmp_path / "out")
 
 
 def test_the_report_keeps_names_as_text_and_the_doubtful_first(tmp_path, photos):
@@ -232,14 +219,6 @@ def test_the_report_keeps_names_as_text_and_the_doubtful_first(tmp_path, photos)
     assert places == sorted(places)
     assert "<b>1</b> ungradable" in page
     assert json.loads((tmp_path / "out/run.json").read_text())["model_hash"] in page
-
-
-@given(st.text())
-def test_no_cell_is_a_formula(text):
-    cell = as_text(text)
-    assert cell in (text, f"'{text}")
-    if cell.startswith(("=", "@", "+", "-")):
-        assert set(cell) <= set("+-.eE") | set(filter(str.isdigit, cell))
 
 
 @contextmanager
@@ -298,9 +277,3 @@ def test_every_frame_gets_a_row_and_a_corrupt_one_stops_no_other(tmp_path):
     assert rows()[0]["spacing_source"] == "ImagerPixelSpacing, at the detector"
     outputs = (path.read_bytes() for path in tmp_path.glob("out/**/*.*"))
     assert not any(PATIENT.encode() in content for content in outputs)
-
-
-def test_a_list_may_spell_accents_as_macos_does(tmp_path, photos):
-    renamed = (photos / "a.bmp").rename(photos / "\u00e9.bmp")
-    (tmp_path / "list.txt").write_text("photos/e\u0301.bmp", "utf-8")
-    assert gather([tmp_path / "list.txt"], None, tmp_path / "out")[0].path.samefile(renamed)

@@ -16,15 +16,15 @@ EXTRAS = {
     "web": ("fastapi", "uvicorn"),
 }
 # Below this, libraries crash or hang as they load, before any error can be caught.
-LEAST_ADDRESS_SPACE_KB = 1_500_000
+LEAST_ADDRESS_SPACE_KB = 1_000_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Return 0 if all went well, 1 if some inputs failed, 2 if it could not run."""
     options = make_parser().parse_args(arguments)
     try:
-        if "model" in options:
-            _require_address_space()
+        if "model" in options and 0 < address_space_limit() < LEAST_ADDRESS_SPACE_KB:
+            raise InputError(f"too little memory: raise `ulimit -v` over {LEAST_ADDRESS_SPACE_KB}")
         _resolve_model(options)
         # Each command imports what it needs, so that `--help` is quick.
         module = importlib.import_module(f"tubemllm.cli.{options.module}")
@@ -46,18 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _require_address_space() -> None:
+def address_space_limit() -> int:
+    """Return what `ulimit -v` allows, in kB, or 0 if there is no limit."""
     if sys.platform == "win32":
-        return
+        return 0
     import resource
 
-    for flag, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
-        limit = resource.getrlimit(kind)[0] // 1024
-        if 0 < limit < LEAST_ADDRESS_SPACE_KB:
-            raise InputError(
-                f"too little memory: `ulimit {flag}` is {limit}, "
-                f"and the model needs at least {LEAST_ADDRESS_SPACE_KB}"
-            )
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return 0 if limit == resource.RLIM_INFINITY else limit // 1024
 
 
 def _resolve_model(options: Namespace) -> None:

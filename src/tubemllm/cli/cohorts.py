@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from importlib.metadata import version
 from pathlib import Path
 
+from tubemllm.cli import address_space_limit
 from tubemllm.cohort import workers
 from tubemllm.cohort.folder import OutputFolder
 from tubemllm.cohort.inputs import each_frame, gather
@@ -65,7 +66,10 @@ def _run(options: Namespace, inputs: list[Path], masks: Path | None) -> int:
         if options.scheduler:
             return workers.on_cluster(settings, waiting, options.scheduler)
         has_room_for_one = here.device != "cpu" or is_large(here.model)
-        if len(items) == 1 or (has_room_for_one and not options.workers):
+        # Under `ulimit -v` a worker fits where a thread for each core does not.
+        if (len(items) == 1 and not address_space_limit()) or (
+            has_room_for_one and not options.workers
+        ):
             return workers.in_this_process(here, waiting)
         return workers.in_processes(here, waiting, options.workers)
 

@@ -62,7 +62,7 @@ def _work(folder: OutputFolder, work_on: Callable[[Sequence[Item]], Finished]) -
     if not (waiting := list(folder.waiting.values())):
         return
     if again := sum(bool(folder.journal.entry(item.name).content) for item in waiting):
-        say(f"running {again} again, as a file is changed or missing, or the model or a setting is new")
+        say(f"running {again} again, as a file, the model or a setting has changed or is gone")
     with suppress(PermissionError):  # Windows locks a file that is open in Excel
         folder.write_record()
         folder.write_results()

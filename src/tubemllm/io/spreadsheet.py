@@ -8,10 +8,13 @@ from contextlib import suppress
 from datetime import date, time
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from tubemllm.errors import InputError
 from tubemllm.io.files import IMAGE_EXTENSIONS
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 ENCODING = "utf-8-sig"  # the byte order mark has Excel read accents right
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -115,9 +118,7 @@ def _read_workbook(path: Path, is_header: IsHeader) -> tuple[list[Line], int, li
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for sheet in book.sheets_metadata:
                 if sheet.visible == SheetVisibleEnum.Visible:
-                    rows = book.get_sheet_by_name(sheet.name).to_python(False, preserve_errors=True)
-                    texts = ([*map(_shown, row)] for row in rows)
-                    sheets[sheet.name] = [line for line in enumerate(texts, 1) if any(line[1])]
+                    sheets[sheet.name] = _sheet_lines(book, sheet.name)
     except CalamineError as error:
         raise InputError(f"{path} is damaged, has a password, or is no workbook: {error}") from None
     headers = [_find_header({name: sheets[name][:HEADER_WITHIN]}, is_header) for name in sheets]
@@ -129,6 +130,17 @@ def _read_workbook(path: Path, is_header: IsHeader) -> tuple[list[Line], int, li
         return [], 0, []
     start, name = found[0]
     return sheets[name], start, [f"sheet {name!r}"] * (len(sheets) > 1)
+
+
+def _sheet_lines(book: "CalamineWorkbook", name: str) -> list[Line]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    rows = [[*map(_shown, row)] for row in sheet.to_python(False, preserve_errors=True)]
+    # An ID that is merged over the rows of a person's two eyes belongs to both.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if any(map(names_image, row)) and left < len(row):
+                row[left] = rows[top][left]
+    return [line for line in enumerate(rows, 1) if any(line[1])]
 
 
 def _shown(value: object) -> str:
