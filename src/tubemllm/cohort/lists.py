@@ -3,14 +3,13 @@
 import os
 import re
 import unicodedata
-from collections import Counter
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
 from tubemllm.cohort.records import Item
 from tubemllm.errors import InputError
-from tubemllm.io.spreadsheet import WORKBOOK_SUFFIXES, names_image, read_table
+from tubemllm.io.spreadsheet import WORKBOOK_SUFFIXES, find_listed, names_image, read_table
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 SAMPLED_ROWS = 50  # to tell which of several columns holds the paths
@@ -74,8 +73,6 @@ def is_list(path: Path) -> bool:
 def read_list(path: Path, command: str) -> tuple[list[Item], str]:
     """Return a list's items, which have no names yet, and a sentence on how it was read."""
     header, lines, remarks = read_table(path, lambda cells: any(map(_is_path_name, cells)))
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise InputError(f"{path} has two columns named {twice[0]!r}")
     if not header and lines:
         first, *others = lines[0][1]
         if any(others) or (re.search("[,;\t]", first) and not os.path.isfile(_locate(first, path))):
@@ -110,7 +107,10 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
         items.append(Item(paths[0], "", paths[1], frame, modality, spacing, listed, problem))
 
     taken = {image: "image"} | {name: role for role in roles for name in roles[role]}
-    said = [f"{len(items)} rows", ", ".join(f"{r} from {name!r}" for name, r in taken.items())]
+    said = [
+        f"{len(items)} row{'s' * (len(items) != 1)}",
+        ", ".join(f"{r} from {name!r}" for name, r in taken.items()),
+    ]
     if others := [repr(name) for name in copied if name not in taken]:
         said.append(f"only copied: {', '.join(others)}")
     return items, f"{path}: {'; '.join([*said[: 3 if header else 1], *remarks])}"
@@ -183,8 +183,4 @@ def _value(role: str, column: str, cell: str) -> str:
 
 def _locate(written: str, listing: Path) -> Path:
     """Find a relative path from the list's folder or, if nothing is there, from the current one."""
-    written = os.path.expanduser(written.replace("\\", "/"))
-    # macOS spells accents another way than the other systems do.
-    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
-    places = [start / spelling for start in (listing.parent, Path()) for spelling in spellings]
-    return next(filter(os.path.isfile, places), places[0])
+    return find_listed(written, listing.parent, Path())

@@ -19,7 +19,8 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from tubemllm.errors import InputError
 
-Task, Result = TypeVar("Task"), TypeVar("Result")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 ONE_CORE = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 ONE_CORE["OPENCV_FOR_THREADS_NUM"] = "1"
 

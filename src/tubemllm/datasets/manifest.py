@@ -12,7 +12,7 @@ from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.errors import InputError
 from tubemllm.io.files import pair_files
 from tubemllm.io.fingerprint import fingerprint
-from tubemllm.io.spreadsheet import read_table
+from tubemllm.io.spreadsheet import find_listed, read_table
 
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
@@ -103,9 +103,7 @@ def _row(header: list[str], cells: list[str], folder: Path) -> Row:
         if value not in allowed:
             raise InputError(f"{value!r} is not one of {', '.join(allowed)}")
     files = {
-        name: folder / given[name].replace("\\", "/")
-        for name in ("image", *STRUCTURES)
-        if name in given
+        name: find_listed(given[name], folder) for name in ("image", *STRUCTURES) if name in given
     }
     if absent := [file for file in files.values() if not file.is_file()]:
         raise InputError(f"there is no file {absent[0]}")

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import os
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, time
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
 
 ENCODING = "utf-8-sig"  # the byte order mark has Excel read accents right
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # lines from the top
 _NUMBER = re.compile(r"[+-]?[\d.]+(e[+-]?\d+)?", re.IGNORECASE)
@@ -44,6 +47,8 @@ def read_table(path: Path, is_header: IsHeader) -> Table:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     header = next((cells for number, cells in lines if number == start), [])
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{path} has two columns named {twice[0]!r}")
     rows, comments = [], 0
     for number, cells in lines:
         if _is_comment(cells, path.parent):
@@ -53,6 +58,16 @@ def read_table(path: Path, is_header: IsHeader) -> Table:
         elif number < start and any(map(names_image, cells)):
             raise InputError(f"{path}, line {number}: a row stands above the header")
     return Table(header, rows, remarks + [f"{comments} comment lines left out"] * bool(comments))
+
+
+def find_listed(cell: str, *folders: Path) -> Path:
+    """Return the file that a cell names, from the first of the folders that has it."""
+    written = os.path.expanduser(cell.replace("\\", "/"))
+    # macOS spells accents another way than the other systems do.
+    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+    spellings.append(os.fsdecode(written.encode(errors="surrogateescape")))  # in an ASCII locale
+    places = (folder / spelling for folder in folders for spelling in spellings)
+    return next(filter(os.path.isfile, places), folders[0] / written)
 
 
 def names_image(cell: str) -> bool:
@@ -136,7 +151,7 @@ def _sheet_lines(book: "CalamineWorkbook", name: str) -> list[Line]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     rows = [[*map(_shown, row)] for row in sheet.to_python(False, preserve_errors=True)]
     # An ID that is merged over the rows of a person's two eyes belongs to both.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:
             if any(map(names_image, row)) and left < len(row):
                 row[left] = rows[top][left]
@@ -175,4 +190,6 @@ def _is_comment(cells: list[str], folder: Path) -> bool:
     if len(cells) > 1:
         return first.startswith("# ") and not any(map(names_image, cells))
     is_marked = first.startswith(("#", "```")) and not _CELL_ERROR.fullmatch(first)
-    return is_marked and not (names_image(first) and (folder / first).exists())
+    return is_marked and not (
+        names_image(first) and os.path.isfile(find_listed(first, folder, Path()))
+    )
