@@ -2,14 +2,17 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
-from tubemllm import topology
+from tubemllm import InputError, topology
 from tubemllm.cli import main
 from tubemllm.datasets import damage
+from tubemllm.domain.warnings import WARNINGS
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +120,39 @@ def test_inference_does_not_import_pytorch():
         "main(['segment', 'photos', '-o', 'out']); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_map_is_cut_at_the_threshold_by_every_command(tmp_path, vessels, capsys, monkeypatch):
+    soft = ndimage.gaussian_filter(vessels * 0.45, 0.7)
+    Image.fromarray(np.round(soft * 255).astype(np.uint8)).save("theirs/eye.png")
+    cut, option = np.array(Image.open("theirs/eye.png")) >= 0.25 * 255, ["--threshold", "0.25"]
+
+    assert main(["measure", "photos", "--mask", "theirs", "-o", "out", *option]) == 0
+    assert np.array_equal(np.array(Image.open("out/masks/eye.png")) > 0, cut)
+    assert main(["refine", "photos", "theirs", "-o", "mended", *option]) == 0
+    for out in ("out", "mended"):
+        assert rows(tmp_path / out)[0]["warnings"] == "mask_thresholded"
+    assert main(["measure", "photos", "-o", "own", *option]) == 2
+
+    capsys.readouterr()
+    question = "how many loops are there?"
+    assert main(["ask", question, "photos/eye.png", "theirs/eye.png", "--json", *option]) == 0
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["value"], answer["warnings"]) == (
+        topology.count_loops(cut),
+        ["mask_thresholded"],
+    )
+    assert main(["score", "theirs/eye.png", "out/masks/eye.png", "--json", *option]) == 0
+    assert json.loads(capsys.readouterr().out)["dice"] == 100
+
+    def tune(pairs, *_):
+        raise InputError(f"{np.count_nonzero(Image.open(pairs[0][1]))} pixels")
+
+    monkeypatch.setattr("tubemllm.cli.finetune.tuning.finetune", tune)
+    main(["finetune", "photos", "theirs", "-o", "model", *option])
+    assert f"{cut.sum()} pixels" in capsys.readouterr().err
+
+
+def test_the_docs_explain_every_warning():
+    text = (Path(__file__).parents[1] / "docs/cohorts.md").read_text("utf-8")
+    assert [code for code in WARNINGS if f"`{code}`" not in text] == []

@@ -78,6 +78,7 @@ def make_parser() -> argparse.ArgumentParser:
     finetune.add_argument("masks", type=Path, metavar="MASKS", help="a folder, paired by name")
     finetune.add_argument("-o", "--out", type=Path, required=True, help="the new model's folder")
     finetune.add_argument("--minutes", type=_duration, default=5.0, help="default: 5")
+    _add_threshold(finetune)
     _add_model_options(finetune)
 
     data = command("data", "training", "build TubeMData from labelled images")
@@ -176,7 +177,9 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_threshold(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--threshold", type=_share, help="where to cut a mask that is a probability map, 0 to 1"
+        "--threshold",
+        type=_share,
+        help="where to cut a mask that is a probability map (default: 0.5)",
     )
 
 
@@ -215,7 +218,7 @@ def _point(text: str) -> tuple[float, float]:
 
 def _share(text: str) -> float:
     with suppress(ValueError):
-        if 0 < float(text) < 1:
+        if 0 < float(text) <= 1:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.5")
 

@@ -2,28 +2,43 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tubemllm.cli.score import table
-from tubemllm.imaging.read import read_mask
+from tubemllm.domain.warnings import MASK_THRESHOLDED, WARNINGS
+from tubemllm.imaging.read import open_mask
+from tubemllm.imaging.write import write_mask
 from tubemllm.io.files import pair_files
 from tubemllm.models.locate import locate
 from tubemllm.training import finetune as tuning
 
 
 def finetune(options: Namespace) -> int:
-    pairs = []
-    for found, mask in pair_files(options.images, options.masks):
-        if mask and read_mask(mask).any():
-            pairs.append((found.path, mask))
-        else:
-            cause = "its mask is empty" if mask else "it has no mask"
-            print(f"tubemllm: {found.path} is left out, as {cause}", file=sys.stderr)
-    held_out, before, after = tuning.finetune(
-        pairs, options.out, locate(options.model), options.minutes, options.modality, options.device
-    )
+    with TemporaryDirectory() as scratch:
+        pairs, model = _labelled_pairs(options, Path(scratch)), locate(options.model)
+        held_out, before, after = tuning.finetune(
+            pairs, options.out, model, options.minutes, options.modality, options.device
+        )
     print(f"Held out, {len(held_out)} of {len(pairs)}: {', '.join(p.name for p in held_out)}")
     print(table([("before", before), ("after", after)]))
     if after["dice"] < before["dice"]:
         print("Dice has fallen: keep to the earlier model, or give it more images or minutes.")
     print(f"Use it with --model {options.out}")
     return 0
+
+
+def _labelled_pairs(options: Namespace, scratch: Path) -> list[tuple[Path, Path]]:
+    """Pair the images with their masks, and say which are left out or interpreted."""
+    pairs: list[tuple[Path, Path]] = []
+    for found, path in pair_files(options.images, options.masks):
+        if not (path and (read := open_mask(path, options.threshold)).mask.any()):
+            cause = "its mask is empty" if path else "it has no mask"
+            print(f"tubemllm: {found.path} is left out, as {cause}", file=sys.stderr)
+            continue
+        for code in read.warnings:
+            print(f"tubemllm: {path}: {WARNINGS[code]}", file=sys.stderr)
+        if MASK_THRESHOLDED in read.warnings:  # training reads files, at the default threshold
+            write_mask(read.mask, path := scratch / f"{len(pairs)}.png")
+        pairs.append((found.path, path))
+    return pairs

@@ -27,7 +27,7 @@ def score(options: Namespace) -> int:
             if partner is None:
                 raise InputError(f"{options.reference} has no mask that pairs with {found.path}")
             scores[found.name], warnings[found.name] = _score_pair(
-                found.path, partner, getattr(options, "threshold", None)
+                found.path, partner, options.threshold
             )
         except InputError as error:
             if not folder.is_dir():

@@ -27,6 +27,6 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 def prepare_inference(device: str, threads: int) -> torch.device:
-    """Check the device, and limit PyTorch's threads unless `threads` is 0."""
+    """Check the device, and limit PyTorch's threads: with 0, to the cores that may be used."""
     torch.set_num_threads(threads or min(torch.get_num_threads(), cpu_count()))
     return require_device(device)
