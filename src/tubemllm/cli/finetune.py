@@ -11,7 +11,7 @@ from tubemllm.imaging.read import open_mask
 from tubemllm.imaging.write import write_mask
 from tubemllm.io.files import pair_files
 from tubemllm.models.locate import locate
-from tubemllm.training import finetune as tuning
+from tubemllm.runs import finetune as tuning
 
 
 def finetune(options: Namespace) -> int:
