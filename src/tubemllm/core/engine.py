@@ -39,6 +39,11 @@ class Engine(Protocol):
 
     def numpy(self, array: Array) -> np.ndarray: ...
 
+    def zeros(self, shape: tuple[int, ...]) -> Array: ...
+
+    def constant(self, array: Array) -> Array:
+        """The values as float32, without their gradient."""
+
 
 class OnnxEngine(Generic[Config]):
     """Runs each part from the graph of its name."""
@@ -70,8 +75,10 @@ class OnnxEngine(Generic[Config]):
     def array(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def numpy(self, array: np.ndarray) -> np.ndarray:
-        return array
+    numpy = constant = array
+
+    def zeros(self, shape: tuple[int, ...]) -> np.ndarray:
+        return np.zeros(shape, np.float32)
 
 
 def _open(path: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:

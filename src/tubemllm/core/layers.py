@@ -22,14 +22,15 @@ class Residual(nn.Module):
 
 
 class Enlarge(nn.Conv2d):
-    """Change the width, then repeat each cell."""
+    """Change the width, then repeat each cell or, where that would leave blocks, interpolate."""
 
     def __init__(self, inputs: int, outputs: int, factor: int = 2) -> None:
         super().__init__(inputs, outputs, 1)
         self.factor = factor
 
     def forward(self, features: Tensor) -> Tensor:
-        return functional.interpolate(super().forward(features), scale_factor=self.factor)
+        mode = "bilinear" if self.factor > 2 else "nearest"
+        return functional.interpolate(super().forward(features), None, self.factor, mode)
 
 
 def as_tokens(features: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from tubemllm.imaging.scaled import ScaledImage
 class Assessment(NamedTuple):
     quality: float | None  # from 0 to 1: the Dice to expect, if the model can tell
     reason: str = ""  # why the picture is ungradable, if it is
+    right_eye: float | None = None  # the probability that a photograph is of a right eye
 
 
 class Prediction(NamedTuple):

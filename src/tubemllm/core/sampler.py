@@ -63,7 +63,9 @@ class Sampler:
         if not (self.guidance and self.guidance.acts_at(time[0])):
             return next(estimates)
         velocity = self.guidance.mix(*(self.engine.numpy(each.velocity) for each in estimates))
-        clean = flow.euler_step(latent, velocity, time[0], 0.0)
+        clean = flow.euler_step(
+            self.engine.numpy(self.engine.array(latent)), velocity, time[0], 0.0
+        )
         return Estimate(self.engine.array(clean), self.engine.array(velocity))
 
     def trajectory(self, latent: np.ndarray | None = None) -> Iterator[Estimate]:
@@ -72,5 +74,5 @@ class Sampler:
         for time, next_time in pairwise((*self.denoiser.times, 0.0)):
             estimate = self.estimate(latent, np.full(len(latent), time, np.float32), estimate)
             yield estimate
-            # Passing through NumPy also keeps gradients within their own step.
-            latent = flow.euler_step(latent, self.engine.numpy(estimate.velocity), time, next_time)
+            velocity = self.engine.constant(estimate.velocity)  # gradients stay within their step
+            latent = flow.euler_step(self.engine.array(latent), velocity, time, next_time)

@@ -30,12 +30,22 @@ class TorchEngine(Generic[Module]):
         return torch.cat([self.array(array) for array in arrays], axis)
 
     def array(self, values: Tensor | np.ndarray) -> Tensor:
-        if isinstance(values, Tensor):
+        if isinstance(values, Tensor) and values.device == self.device:
             return values
-        tensor = torch.as_tensor(values, device=next(self.network.parameters()).device)
+        tensor = torch.as_tensor(values).to(self.device, non_blocking=True)
         if tensor.ndim == 4 and tensor.shape[1] < 16:
             return tensor.contiguous(memory_format=torch.channels_last)
         return tensor
 
     def numpy(self, array: Tensor) -> np.ndarray:
-        return array.detach().float().cpu().numpy()
+        return (self.constant(array) if array.is_floating_point() else array).cpu().numpy()
+
+    def zeros(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.zeros(shape, device=self.device)
+
+    def constant(self, array: Tensor) -> Tensor:
+        return array.detach().float()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device

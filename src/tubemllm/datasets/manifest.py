@@ -15,6 +15,7 @@ from tubemllm.io.fingerprint import fingerprint
 from tubemllm.io.spreadsheet import find_listed, read_table
 
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
+EYES = ("left", "right")
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
 
 
@@ -27,11 +28,15 @@ class Row:
     image: Path
     labels: dict[str, Path]
     predictions: dict[str, Path] = field(default_factory=dict)  # other methods' vessel masks
+    segments: Path | None = None  # a picture of SYNTAX segments
+    points: dict[str, tuple[float, float]] = field(default_factory=dict)  # structures' centres
+    eye: str = ""
 
     @cached_property
     def fingerprint(self) -> str:
         labels = (part for label in self.labels.items() for part in label)
-        return fingerprint(self.dataset, self.modality, self.split, self.image, *labels)
+        further = filter(None, (self.segments, self.points and str(self.points), self.eye))
+        return fingerprint(self.dataset, self.modality, self.split, self.image, *labels, *further)
 
 
 def fingerprint_of_images(rows: list[Row]) -> str:
@@ -103,14 +108,30 @@ def _row(header: list[str], cells: list[str], folder: Path) -> Row:
         if value not in allowed:
             raise InputError(f"{value!r} is not one of {', '.join(allowed)}")
     files = {
-        name: find_listed(given[name], folder) for name in ("image", *STRUCTURES) if name in given
+        name: find_listed(given[name], folder)
+        for name in ("image", "segments", *STRUCTURES)
+        if name in given
     }
     if absent := [file for file in files.values() if not file.is_file()]:
         raise InputError(f"there is no file {absent[0]}")
-    image = files.pop("image")
-    if not files:
-        raise InputError(f"it has no mask in any of the columns {', '.join(STRUCTURES)}")
+    image, segments, eye = files.pop("image"), files.pop("segments", None), given.get("eye", "")
+    if eye.lower() not in ("", *EYES):
+        raise InputError(f"its eye is {eye!r}, not {' or '.join(EYES)}")
     methods = sorted((image.parent.parent / "predicted").glob("*/"))
     predictions = {method.name: method / f"{image.stem}.png" for method in methods}
     predictions = {name: file for name, file in predictions.items() if file.is_file()}
-    return Row(given["dataset"], modality, split, given.get("group", ""), image, files, predictions)
+    about = given["dataset"], modality, split, given.get("group", "")
+    return Row(*about, image, files, predictions, segments, _points(given), eye.lower())
+
+
+def _points(cells: dict[str, str]) -> dict[str, tuple[float, float]]:
+    """The centres in columns such as `fovea_x` and `fovea_y`."""
+    points = {}
+    for name in STRUCTURES:
+        pair = [cells.get(f"{name}_{axis}", "").replace(",", ".") for axis in "xy"]
+        if any(pair):
+            try:
+                points[name] = float(pair[0]), float(pair[1])
+            except ValueError:
+                raise InputError(f"its {name}_x and {name}_y must be numbers, not {pair}") from None
+    return points

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tubemllm.datasets.labels import read_labels
 from tubemllm.datasets.manifest import Row
 from tubemllm.domain import STRUCTURES
 from tubemllm.imaging.field import find_field
@@ -26,6 +27,10 @@ class Source:
     coverage: dict[str, np.ndarray]  # for each structure, its share of each pixel, 0 to 255
     centrelines: dict[str, np.ndarray]  # as `centreline_links` gives them
     candidates: dict[str, np.ndarray] = field(default_factory=dict)  # imperfect vessel masks
+    known: dict[str, np.ndarray] = field(default_factory=dict)  # where a partial label holds
+    eye: str = ""  # left or right, if that is known
+    # The structures that a model drew, each with the Dice that it expected of this picture.
+    model_labelled: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def prepare(cls, name: str, row: Row) -> "Source":
@@ -36,16 +41,15 @@ class Source:
             name, row.dataset, row.modality, row.split, resize(image[view.box], shape),
             view.mask(shape), {}, {},
         )  # fmt: skip
-
-        def read(path: Path) -> np.ndarray:
-            mask = read_mask(path)
-            require_same_size(mask, image.shape[:2], str(path), str(row.image))
-            return mask[view.box]
-
-        for structure, path in row.labels.items():
-            source.add_label(structure, read(path))
+        source.eye = row.eye
+        for structure, (mask, known) in read_labels(row, image.shape, max(view.shape)).items():
+            source.add_label(structure, mask[view.box])
+            if known is not None:
+                source.known[structure] = resize(known[view.box] * np.uint8(255), shape) > 127
         for method, path in row.predictions.items():
-            source.candidates[f"network:{method}"] = resize_mask(read(path), shape)
+            mask = read_mask(path)
+            require_same_size(mask, image.shape, str(path), str(row.image))
+            source.candidates[f"network:{method}"] = resize_mask(mask[view.box], shape)
         return source
 
     def add_label(self, structure: str, mask: np.ndarray) -> None:
@@ -70,12 +74,14 @@ class Source:
 
     def save(self, folder: Path) -> None:
         arrays = {
-            "about": np.array([self.dataset, self.modality, self.split]),
+            "about": np.array([self.dataset, self.modality, self.split, self.eye]),
+            **{f"model.{name}": np.array(dice) for name, dice in self.model_labelled.items()},
             "image": self.image,
             "field": np.packbits(self.field_mask),
             **{f"coverage.{name}": array for name, array in self.coverage.items()},
             **{f"centreline.{name}": array for name, array in self.centrelines.items()},
             **{f"candidate.{name}": np.packbits(mask) for name, mask in self.candidates.items()},
+            **{f"known.{name}": np.packbits(mask) for name, mask in self.known.items()},
         }
         np.savez(folder / f"{self.name}.npz", allow_pickle=False, **arrays)
 
@@ -91,9 +97,11 @@ class Source:
         def group(prefix: str) -> dict[str, np.ndarray]:
             return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
-        dataset, modality, split = arrays["about"].tolist()
+        dataset, modality, split, *eye = arrays["about"].tolist()
         return cls(
             path.stem, dataset, modality, split, arrays["image"], unpack(arrays["field"]),
             group("coverage."), group("centreline."),
             {name: unpack(bits) for name, bits in group("candidate.").items()},
+            {name: unpack(bits) for name, bits in group("known.").items()},
+            "".join(eye), {name: float(dice) for name, dice in group("model.").items()},
         )  # fmt: skip

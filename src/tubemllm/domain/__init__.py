@@ -4,14 +4,27 @@ Everything else passes their names around, and looks the rest up in `STRUCTURES`
 """
 
 from tubemllm.domain.modalities import FUNDUS, MODALITIES, XRAY, Modality
-from tubemllm.domain.structures import ARTERIES, DISC, STRUCTURES, VEINS, VESSELS, Structure
+from tubemllm.domain.structures import (
+    ARTERIES,
+    DISC,
+    FOVEA,
+    STENOSES,
+    STRUCTURES,
+    TRUNKS,
+    VEINS,
+    VESSELS,
+    Structure,
+)
 
 __all__ = [
     "ARTERIES",
     "DISC",
+    "FOVEA",
     "FUNDUS",
     "MODALITIES",
+    "STENOSES",
     "STRUCTURES",
+    "TRUNKS",
     "VEINS",
     "VESSELS",
     "XRAY",

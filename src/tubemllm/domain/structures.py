@@ -30,6 +30,9 @@ class Structure:
     colour: tuple[int, int, int]  # RGB, in overlays
     task: str = ""  # how a prompt asks for it in full, if "Segment the …" is not enough
     training_weight: float = 1.0  # how often it is picked among an image's labels
+    part_of: str = ""  # the structure that it lies within
+    complement: str = ""  # the rest of that whole; the two overlap where they cross
+    syntax_segments: tuple[int, ...] = ()  # its values in a manifest's picture of segments
 
 
 VESSELS = Structure(
@@ -52,6 +55,8 @@ ARTERIES = Structure(
     last_step="reconnect",
     colour=(255, 255, 255),
     task="Segment the arteries only, and leave out the veins.",
+    part_of=VESSELS.name,
+    complement="veins",
     training_weight=2,
 )
 VEINS = Structure(
@@ -63,6 +68,8 @@ VEINS = Structure(
     last_step="reconnect",
     colour=(0, 110, 255),
     task="Segment the veins only, and leave out the arteries.",
+    part_of=VESSELS.name,
+    complement=ARTERIES.name,
     training_weight=2,
 )
 DISC = Structure(
@@ -75,5 +82,53 @@ DISC = Structure(
     colour=(0, 110, 255),
     task="Segment the optic disc, as one filled region.",
 )
+FOVEA = Structure(
+    name="fovea",
+    words=("fovea", "foveal centre", "centre of the macula"),
+    modalities=(FUNDUS.name,),
+    geometry="point",
+    last_step="hull",
+    smallest_area=100,
+    colour=(255, 255, 0),
+    task="Mark the fovea with a small disc.",
+)
+STENOSES = Structure(
+    name="stenoses",
+    words=("stenoses", "lesions", "narrowings"),
+    is_plural=True,
+    modalities=(XRAY.name,),
+    geometry="region",
+    last_step="pieces",
+    smallest_area=60,
+    colour=(255, 60, 60),
+    task="Mark each narrowed stretch of artery.",
+)
 
-STRUCTURES = {structure.name: structure for structure in (VESSELS, ARTERIES, VEINS, DISC)}
+
+def _trunk(
+    name: str, words: tuple[str, ...], colour: tuple[int, int, int], segments: tuple[int, ...]
+) -> Structure:
+    """A coronary artery's trunk, without its side branches."""
+    return Structure(
+        name=name,
+        words=words,
+        modalities=(XRAY.name,),
+        geometry="tube",
+        last_step="pieces",
+        smallest_area=120,
+        colour=colour,
+        part_of=VESSELS.name,
+        syntax_segments=segments,
+    )
+
+
+LAD = _trunk("lad", ("LAD", "left anterior descending artery"), (255, 170, 0), (6, 7, 8))
+LCX = _trunk("lcx", ("LCX", "circumflex artery"), (0, 220, 120), (13, 16))
+RCA = _trunk("rca", ("RCA", "right coronary artery"), (80, 160, 255), (1, 2, 3))
+LEFT_MAIN = _trunk("left_main", ("left main", "left main stem"), (230, 110, 255), (5,))
+TRUNKS = (LEFT_MAIN, LAD, LCX, RCA)
+
+STRUCTURES = {
+    structure.name: structure
+    for structure in (VESSELS, ARTERIES, VEINS, DISC, FOVEA, *TRUNKS, STENOSES)
+}

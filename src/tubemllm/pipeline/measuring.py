@@ -33,7 +33,7 @@ def measure(
     """A given `mask` is measured as it is. The model's own has its widths read from the image."""
     if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
-    quality, reason = pipeline.assess()
+    quality, reason, _ = pipeline.assess()
     options: dict[str, Any] = {"spacing": spacing}
     vessels, reason = (pipeline.segment(VESSELS.name).mask, reason) if mask is None else (mask, "")
     if mask is None or is_edit:

@@ -73,7 +73,7 @@ class Pipeline:
 
     def _restore(self, prediction: Prediction, given: GivenMask | None = None) -> Segmentation:
         restored = restore(prediction, self.scaled, (given.mask, given.reduced) if given else None)
-        return replace(restored, **self.assess()._asdict())
+        return replace(restored, quality=self.assess().quality, reason=self.assess().reason)
 
     # The requests. A `prompt` is the user's wording, if all that it asks for is the mask.
 

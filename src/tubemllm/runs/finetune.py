@@ -19,7 +19,7 @@ from tubemllm.domain import ARTERIES, DISC, FUNDUS, VEINS, VESSELS
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_mask
 from tubemllm.models.families import tunable_config
-from tubemllm.models.nano.config import PATCH, ModelConfig
+from tubemllm.models.nano.config import ModelConfig
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.runs.train import train
 
@@ -121,7 +121,7 @@ def _config_for(
         structures=(VESSELS.name,),
         screens_pictures=False,
         bright_vessels=bool(np.median([*map(_contrast, sources, labels)]) > 0),
-        field_width=config.field_width | {modality: PATCH * round(width / PATCH)},
+        field_width=config.field_width | {modality: config.patch * round(width / config.patch)},
         threshold=config.threshold | {modality: 0.5},
     )
 

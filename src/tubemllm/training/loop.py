@@ -82,8 +82,7 @@ class Trainer:
         progress = self._progress(step) if step else 0.0
         bar = tqdm(total=1, initial=progress, bar_format=BAR, disable=bool(rank) or None)
         while progress < 1 and step != stop_at:
-            # The batches depend on the seed, the step and the rank alone, so a run can resume.
-            common, rng = (np.random.default_rng([settings.seed, step, n]) for n in (0, rank + 1))
+            common, rng = step_generators(settings.seed, step, rank)
             torch.manual_seed(int(rng.integers(1 << 31)))
             with mixed_precision(learner.device):
                 losses = learner.losses(step, progress, common, rng)
@@ -91,7 +90,7 @@ class Trainer:
                 total.backward()
             learner.update(step, progress)
             for name, loss in losses.items():
-                recent[name].append(loss.item())
+                recent[name].append(loss.detach())
 
             step += 1
             progress = self._progress(step)
@@ -123,7 +122,9 @@ class Trainer:
 
     def _record(self, step: int, losses: dict, validates: bool, rank: int) -> None:
         """Validation and saving do not count as time spent."""
-        means = {name: round(float(np.mean(values)), 4) for name, values in losses.items()}
+        means = {
+            name: round(torch.stack(values).mean().item(), 4) for name, values in losses.items()
+        }
         entry: dict = {"step": step, **self._spent(), "loss": means}
         self.log.append(entry)
         learner, state = self.learner, self.learner.state_dict()
@@ -142,6 +143,11 @@ class Trainer:
                 tqdm.write(f"  val {dataset}: {_listed(scores)}")
         processes.wait_for_all()
         self._began = time.monotonic(), time.process_time()
+
+
+def step_generators(seed: int, step: int, rank: int) -> tuple[Generator, Generator]:
+    """One that all processes share, and this one's own. They depend on no earlier step."""
+    return np.random.default_rng([seed, step, 0]), np.random.default_rng([seed, step, rank + 1])
 
 
 def _listed(values: dict) -> str:

@@ -45,9 +45,13 @@ class BaselineLearner:
     def losses(
         self, step: int, progress: float, common: Generator, rng: Generator
     ) -> dict[str, Tensor]:
-        batch = self.batches.draw(int(common.choice(self.settings.crop_sizes)), False, rng)
-        targets = torch.from_numpy(batch.targets).to(self.device)
-        return {"mask": self.network.train().loss(self.predictor.as_input(batch.images), targets)}
+        batch = self.batches.draw(int(common.choice(self.settings.crop_sizes)), False, rng).examples
+        targets = torch.from_numpy(batch.target).to(self.device, torch.float32)
+        return {
+            "mask": self.network.train().loss(
+                self.predictor.as_input(batch.image.astype(np.float32)), targets
+            )
+        }
 
     def update(self, step: int, progress: float) -> None:
         weights = list(self.network.parameters())

@@ -8,11 +8,11 @@ from tubemllm.core.config import Size, Threshold, TransformerConfig, parse, requ
 from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks some fields, and their defaults are what it meant
 PACKAGED_MODEL = Path(__file__).parents[2] / "packaged"
 # What a config means that does not list its own.
 FIRST_STRUCTURES = ("vessels", "arteries", "veins", "disc")
-PATCH = 32  # pixels along a token's side
+LOGIT_SCALE = 4.0  # so that latents of unit size decode to confident pixels
 CELL = 4  # pixels along a latent cell's side
 THUMBNAIL = 160  # pixels along the picture from which the modality is told
 
@@ -20,9 +20,14 @@ THUMBNAIL = 160  # pixels along the picture from which the modality is told
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     transformer: TransformerConfig
-    vision_widths: tuple[int, ...]  # at strides 2, 4, 8, 16 and 32
+    patch: int = 32  # pixels along a token's side
+    backbone_widths: tuple[int, ...] = ()  # the ResNet's, at strides 4, 8 and 16
+    vision_widths: tuple[int, ...]  # at strides 4, 8, 16 and 32; without a backbone, from 2 on
     latent_widths: tuple[int, ...]  # at strides 4, 8 and 16
-    latent_channels: int = 8
+    latent_channels: int = 8  # the mask VAE's
+    # Further structures, each a further channel of the latent. They share the vessels' trajectory.
+    maps: tuple[str, ...] = ()
+    judges: bool = False  # it tells a picture's quality, and which eye it shows
     reply_slots: int = 512  # the reply vocabulary can grow to this without changing a shape
     word_pieces: int = 0  # the frozen word table's size
     word_width: int = 96
@@ -36,7 +41,7 @@ class ModelConfig:
     )
     threshold: dict[str, Threshold] = field(default_factory=lambda: dict.fromkeys(MODALITIES, 0.5))
     screens_pictures: bool = False  # calls a picture with too few or odd vessels ungradable
-    labels: tuple[str, ...] = FIRST_STRUCTURES  # the structures that the network has outputs for
+    labels: tuple[str, ...] = FIRST_STRUCTURES  # the structures that are each drawn on instruction
     # A model that was tuned to one kind of image:
     modality: str = ""  # takes every image for this, unless it is empty
     bright_vessels: bool = False  # sees each image inverted
@@ -46,6 +51,15 @@ class ModelConfig:
         times = list(self.times)
         is_falling = times == sorted(set(times), reverse=True) and times[:1] == [1]
         require(is_falling and times[-1] > 0, "times", times, "falling from 1, and above 0")
+
+    @property
+    def latent_width(self) -> int:
+        return self.latent_channels + len(self.maps)
+
+    @property
+    def thumbnail(self) -> int:
+        """The side of the picture that the modality is told from."""
+        return THUMBNAIL + -THUMBNAIL % self.patch
 
     def save(self, folder: Path) -> None:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -57,14 +71,14 @@ class ModelConfig:
         try:
             stored = json.loads(path.read_bytes())
             version = stored.pop("format_version")
-            if version == FORMAT_VERSION:
+            if version in range(1, FORMAT_VERSION + 1):
                 return parse(cls, stored)
         except FileNotFoundError:
             raise InputError(f"{folder} is not a model folder: it has no config.json") from None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is not a TubeMLLM model's config: {error}") from error
         raise InputError(
-            f"{folder} has model format {version}, and this release reads {FORMAT_VERSION}: "
+            f"{folder} has model format {version}, and this release reads up to {FORMAT_VERSION}: "
             "upgrade tubemllm"
         )
 
@@ -72,16 +86,21 @@ class ModelConfig:
 PRESETS = {
     "nano": ModelConfig(
         transformer=TransformerConfig(
-            width=128,
-            mlp_width=256,
+            width=192,
+            mlp_width=384,
             layers=3,
-            heads=4,
-            key_value_heads=4,
+            heads=6,
+            key_value_heads=6,
             rope_theta=1000.0,
-            distance_slopes=(1.5, 0.7, 0.25, 0.0),
+            distance_slopes=(2.5, 1.2, 0.5, 0.2, 0.0, 0.0),
         ),
-        vision_widths=(32, 48, 96, 128, 128),
-        latent_widths=(32, 48, 64),
+        patch=64,
+        backbone_widths=(64, 128, 256),
+        vision_widths=(48, 96, 128, 192),
+        latent_widths=(32, 64, 96),
+        times=(1.0, 0.5),
+        field_width={"fundus": 768, "xray": 512},
+        judges=True,
     ),
     # Too small to be of use: it takes the real code path in seconds.
     "debug": ModelConfig(
@@ -94,7 +113,9 @@ PRESETS = {
             rope_theta=1000.0,
             distance_slopes=(1.0, 0.0),
         ),
-        vision_widths=(8, 16, 16, 16, 16),
+        backbone_widths=(8, 16, 16),
+        vision_widths=(16, 16, 16, 16),
+        times=(1.0, 0.5),
         latent_widths=(16, 16, 16),
         field_width=dict.fromkeys(MODALITIES, 192),
     ),

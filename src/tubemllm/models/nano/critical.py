@@ -10,42 +10,62 @@ from tubemllm.topology.fragments import label_fragments
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 
-class Goal(NamedTuple):
-    """What one step of the sampler should have drawn in one crop."""
-
-    target: np.ndarray
-    centreline: np.ndarray
-    lower: np.ndarray  # extra weight on pixels that must go
-    lift: np.ndarray  # extra weight on pixels that must come
+class Pixels(NamedTuple):
+    indices: np.ndarray  # into the flattened picture
+    weights: np.ndarray
 
 
-def drawing_goal(predicted: np.ndarray, label: np.ndarray, centreline: np.ndarray) -> Goal:
-    """The label, with stress on islands that touch no vessel and on gaps."""
-    islands = fragment_weights(predicted, spared=label > 0.5)
-    return Goal(label, centreline, islands, gap_weights(predicted, centreline))
+class Faults(NamedTuple):
+    """Where one step of the sampler went wrong in one picture."""
+
+    islands: Pixels  # must go
+    gaps: Pixels  # must come
+    given_up: Pixels  # leave the target
 
 
-def cleaning_goal(drawn: np.ndarray, label: np.ndarray, centreline: np.ndarray) -> Goal:
-    """For the last step: join each fragment or give it up.
+NO_PIXELS = Pixels(np.zeros(0, np.int64), np.zeros(0, np.float32))
 
-    `drawn` is this step's mask and the one before. What is still loose in it leaves the target,
-    true or not. Were it left in, the model would hedge at the threshold and shatter it.
+
+def drawing_faults(predicted: np.ndarray, label: np.ndarray, centreline: np.ndarray) -> Faults:
+    """The islands that touch no labelled vessel, and the gaps."""
+    return Faults(fragment_pixels(predicted, label), gap_pixels(predicted, centreline), NO_PIXELS)
+
+
+def cleaning_faults(drawn: np.ndarray, gaps: Pixels) -> Faults:
+    """For the last step, which is to join each fragment or give it up.
+
+    `drawn` is this step's mask and the one before, which had the `gaps`. What is still loose in it
+    leaves the target, true or not. Were it left in, the model would hedge at the threshold and
+    shatter it.
     """
-    loose = fragment_weights(drawn, spared=np.zeros_like(drawn))
-    gaps = gap_weights(drawn, centreline)
-    given_up = cv2.dilate((loose > 0).view(np.uint8), NEIGHBOURS).view(bool) & (gaps == 0)
-    return Goal(label * ~given_up, centreline & ~given_up, loose, gaps)
+    loose, near = fragment_pixels(drawn), np.zeros(drawn.shape, np.uint8)
+    near.flat[loose.indices] = 1
+    near = cv2.dilate(near, NEIGHBOURS)
+    near.flat[gaps.indices] = 0
+    given_up = np.flatnonzero(near.view(bool))
+    return Faults(loose, gaps, Pixels(given_up, np.ones(len(given_up), np.float32)))
 
 
-def fragment_weights(predicted: np.ndarray, spared: np.ndarray) -> np.ndarray:
-    """1/√area on each loose fragment that has no pixel in `spared`."""
+def fragment_pixels(predicted: np.ndarray, label: np.ndarray | None = None) -> Pixels:
+    """1/√area on each loose fragment that has no pixel in the label."""
     pieces, is_loose, areas = label_fragments(predicted)
-    is_loose[pieces[spared]] = False
-    return (is_loose / np.sqrt(np.maximum(areas, 1))).astype(np.float32)[pieces]
+    drawn = np.flatnonzero(predicted)
+    if label is not None:
+        is_loose[pieces.ravel()[drawn[label.ravel()[drawn] > 0.5]]] = False
+    return _weighted(drawn, pieces, is_loose, areas)
 
 
-def gap_weights(predicted: np.ndarray, centreline: np.ndarray) -> np.ndarray:
+def gap_pixels(predicted: np.ndarray, centreline: np.ndarray) -> Pixels:
     """1/√length on each missed stretch of centreline that has found vessel at two ends."""
     stretches, is_gap = label_gaps(predicted, centreline)
-    lengths = np.bincount(stretches[stretches > 0], minlength=len(is_gap))
-    return (is_gap / np.sqrt(np.maximum(lengths, 1))).astype(np.float32)[stretches]
+    missed = np.flatnonzero(centreline & ~predicted)
+    lengths = np.bincount(stretches.flat[missed], minlength=len(is_gap))
+    return _weighted(missed, stretches, is_gap, lengths)
+
+
+def _weighted(
+    indices: np.ndarray, pieces: np.ndarray, is_kept: np.ndarray, sizes: np.ndarray
+) -> Pixels:
+    owners = pieces.ravel()[indices]
+    kept = is_kept[owners]
+    return Pixels(indices[kept], (1 / np.sqrt(sizes[owners[kept]])).astype(np.float32))

@@ -1,6 +1,7 @@
 """`nano`'s way from images, masks and noisy latents into the transformer, and out again."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tubemllm.core.flow import Array
 from tubemllm.core.sampler import Estimate
 from tubemllm.core.sequence import Kind, Segment
 from tubemllm.dialogue.replies import PICTURE_MARKERS
-from tubemllm.models.nano.config import CELL, PATCH
+from tubemllm.models.nano.config import CELL, LOGIT_SCALE, ModelConfig
 from tubemllm.models.nano.engine import NanoEngine
 from tubemllm.topology.fragments import loose_fragments
 
@@ -21,7 +22,7 @@ class EncodedImage:
     def __init__(self, engine: NanoEngine, images: np.ndarray) -> None:
         self.engine = engine
         self.batch = len(images)
-        self.grid = images.shape[2] // PATCH, images.shape[3] // PATCH
+        self.grid = images.shape[2] // engine.config.patch, images.shape[3] // engine.config.patch
         self._markers = engine.text_embedding(np.tile(PICTURE_MARKERS, (self.batch, 1)))
         tokens, self.detail = engine.vision(images)
         self.piece = self.picture(Kind.VISION, tokens)
@@ -32,10 +33,10 @@ class EncodedImage:
     def text(self, texts: Sequence[Sequence[int]]) -> Piece:
         return text_piece(self.engine, texts)
 
-    def empty_latent(self) -> np.ndarray:
+    def empty_latent(self) -> Array:
         """Zeros for a latent and its channel of fragments."""
-        channels = self.engine.config.latent_channels + 1
-        return np.zeros((self.batch, channels, *self.detail.shape[2:]), np.float32)
+        channels = self.engine.config.latent_width + 1
+        return self.engine.zeros((self.batch, channels, *self.detail.shape[2:]))
 
     def encode_mask(self, masks: np.ndarray) -> tuple[Piece, Array]:
         """Boolean masks, [batch, row, column], as a clean segment and as a marked latent."""
@@ -54,7 +55,7 @@ class NanoDenoiser:
         self.segment = Segment.picture(Kind.NOISY_LATENT, image.grid, image.batch)
         self.times = self.engine.config.times
 
-    def first_latent(self) -> np.ndarray:
+    def first_latent(self) -> Array:
         latent = self.image.empty_latent()[:, :-1]
         if self.engine.config.start_from_noise:
             return np.random.default_rng(0).standard_normal(latent.shape, np.float32)
@@ -65,7 +66,7 @@ class NanoDenoiser:
     ) -> tuple[Piece, list[Array]]:
         engine, image = self.engine, self.image
         if previous and not engine.config.start_from_noise:
-            fragments = fragment_channel(engine.numpy(previous.logits)[:, 0] > 0)
+            fragments = fragment_channel(engine.numpy(previous.logits[:, 0] > 0))
         else:
             fragments = image.empty_latent()[:, -1:]
         marked = engine.concat([latent, fragments], 1)
@@ -82,11 +83,18 @@ class NanoDenoiser:
         return Estimate(clean, velocity, engine.mask_decoder(clean))
 
 
+def map_logits(latent: Array, config: ModelConfig) -> Array:
+    """The logits of the config's `maps`, at the latent's size."""
+    return LOGIT_SCALE * latent[:, config.latent_channels :]
+
+
 def fragment_channel(masks: np.ndarray) -> np.ndarray:
     """Which latent cells hold a loose fragment. Convolutions cannot trace that themselves."""
     batch, height, width = masks.shape
     channel = np.zeros((batch, 1, height // CELL, width // CELL), np.float32)
-    for cells, mask in zip(channel[:, 0], masks, strict=True):
-        rows, columns = loose_fragments(mask)
-        cells[rows // CELL, columns // CELL] = 2
+    with ThreadPoolExecutor() as threads:
+        for cells, (rows, columns) in zip(
+            channel, threads.map(loose_fragments, masks), strict=True
+        ):
+            cells[0, rows // CELL, columns // CELL] = 2
     return channel

@@ -11,7 +11,7 @@ from torch.export import Dim
 
 from tubemllm.core.sequence import Kind, Segment, lay_out
 from tubemllm.imaging.normalise import INPUT_CHANNELS
-from tubemllm.models.nano.config import CELL, PATCH, ModelConfig
+from tubemllm.models.nano.config import CELL, ModelConfig
 from tubemllm.models.nano.engine import PARTS
 from tubemllm.models.nano.network import WEIGHTS, Network
 from tubemllm.models.nano.quantise import quantise_vision
@@ -40,7 +40,7 @@ def export(folder: Path) -> None:
             node.metadata_props.clear()
         program.save(folder / f"{part}.onnx", external_data=False)
         if part == "vision":
-            quantise_vision(folder / "vision.onnx")
+            quantise_vision(folder / "vision.onnx", network.config.patch)
 
 
 def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ...]]]]:
@@ -48,12 +48,12 @@ def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ..
     sizes, grid = config.transformer, (3, 4)
 
     def picture(channels: int, stride: int) -> tuple[Tensor, tuple[int, ...]]:
-        return torch.zeros(1, channels, *(side * PATCH // stride for side in grid)), (2, 3)
+        return torch.zeros(1, channels, *(side * config.patch // stride for side in grid)), (2, 3)
 
     past, new = Segment.picture(Kind.VISION, (2, 2)), Segment.picture(Kind.NOISY_LATENT, grid)
     layout = lay_out([past], [new, Segment.text(np.zeros((1, 3)))], sizes.distance_slopes)
     cache = sizes.layers, 2, 1, sizes.key_value_heads, len(past), sizes.width // sizes.heads
-    marked = config.latent_channels + 1
+    marked = config.latent_width + 1
     skips = [picture(width, CELL << level) for level, width in enumerate(config.latent_widths)]
     return {
         "vision": [picture(INPUT_CHANNELS, 1)],
@@ -72,5 +72,5 @@ def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ..
         "text_head": [(torch.zeros(1, sizes.width), ())],
         "patch_decoder": [(torch.zeros(1, *grid, sizes.width), (1, 2)), *skips],
         "mask_encoder": [picture(1, 1)],
-        "mask_decoder": [picture(config.latent_channels, CELL)],
+        "mask_decoder": [picture(config.latent_width, CELL)],
     }

@@ -1,28 +1,41 @@
 """How `nano`, and any model of its build, learns."""
 
+import os
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.utils.data import DataLoader
 
+from tubemllm.core.context import Context
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.datasets.validation import validate
+from tubemllm.dialogue.replies import WHICH_MODALITY, instruction
+from tubemllm.domain import MODALITIES
+from tubemllm.models.nano import judgement
+from tubemllm.models.nano.batches import Batch, Batches, Thumbnails
+from tubemllm.models.nano.encoded_image import EncodedImage
 from tubemllm.models.nano.export import export, is_exported
-from tubemllm.models.nano.lessons import Lessons
 from tubemllm.models.nano.model import NanoModel
+from tubemllm.models.nano.objective import Objective
 from tubemllm.models.nano.optimiser import Optimiser
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.start import starting_point
 from tubemllm.models.nano.vae_training import train_vae
+from tubemllm.models.transcripts import reply_loss, transcript
 from tubemllm.pipeline.steps import Pipeline
+from tubemllm.topology.fragments import MASK_STYLES
 from tubemllm.training import processes
 from tubemllm.training.loop import Plan
 from tubemllm.training.run_folder import RunFolder
 
+MODALITY_WEIGHT = 0.1
 FIXED_NORM_SHARE = 0.2  # for this last part of a run, batch norm works as it will in inference
 
 
@@ -53,15 +66,17 @@ class NanoLearner:
             ):
                 part.requires_grad_(False)
         self.engine = TorchEngine(self.network)
-        self.lessons = Lessons(data, settings, self.engine, self.tokenizer)
-        self.held_out = [s for s in data.sources("val") if s.dataset in self.lessons.masks.shares]
+        self.batches = Batches(data.sources("train"), settings, self.network.config)
+        self._add_tokens()
+        self._loader: Iterator[Batch] | None = None
+        self.held_out = [s for s in data.sources("val") if s.dataset in self.batches.masks.shares]
         self.optimiser = Optimiser(self.network, settings)
         self._has_fixed_norm = False
 
     def begin(self) -> None:
         if self._is_new:
             rng = np.random.default_rng(self.settings.seed)
-            train_vae(self.network, self.lessons.masks, self.settings.vae_steps, rng)
+            train_vae(self.network, self.batches.masks, self.settings.vae_steps, rng)
 
     def losses(
         self, step: int, progress: float, common: Generator, rng: Generator
@@ -70,7 +85,50 @@ class NanoLearner:
             self._share_norm_statistics()
             self._has_fixed_norm = True
         self.network.train().vision.train(not self._has_fixed_norm)
-        return self.lessons.losses(step, common, rng)
+        batch = self._batch(step)
+        losses = Objective(self.engine, self.tokenizer, batch.masks, self.settings).losses(rng)
+        self.network.vision.eval()  # batch norm must describe the crops alone
+        if batch.thumbnails:
+            losses["modality"] = MODALITY_WEIGHT * self._modality_loss(batch.thumbnails)
+        return losses
+
+    def _batch(self, step: int) -> Batch:
+        """Beside a GPU, the cores make the batches of the steps to come."""
+        if self.device.type == "cpu":
+            return self.batches[step]
+        if self._loader is None:
+            workers = max(1, len(os.sched_getaffinity(0)) // processes.count() - 2)
+            steps = count(step)
+            self._loader = iter(
+                DataLoader(
+                    self.batches,
+                    None,
+                    sampler=steps,
+                    num_workers=workers,
+                    pin_memory=True,
+                    worker_init_fn=lambda _: os.nice(10),
+                )
+            )
+        return next(self._loader)
+
+    def _modality_loss(self, thumbnails: Thumbnails) -> Tensor:
+        image, say = EncodedImage(self.engine, thumbnails.images), self.tokenizer.reply
+        question = say([WHICH_MODALITY]), False
+        turns = [
+            transcript([question, (say([f"<{name}>"]), True)]) for name in thumbnails.modalities
+        ]
+        text = image.text([each.ids for each in turns])
+        hidden = Context.start(self.engine, image.batch).read(image.piece, text).at(text)
+        return reply_loss(self.engine, hidden, turns, "mean")
+
+    def _add_tokens(self) -> None:
+        config = self.network.config
+        for modality in MODALITIES:
+            for drawing in (*config.labels, "refined"):
+                for style in (None, *MASK_STYLES, *self.batches.masks.shares):
+                    self.tokenizer.extend(instruction(modality, drawing, style))
+        self.tokenizer.extend(judgement.TOKENS if config.judges else ())
+        self.tokenizer.extend([WHICH_MODALITY] if self.settings.thumbnails else ())
 
     def update(self, step: int, progress: float) -> None:
         processes.average_gradients(self.optimiser.parameters)

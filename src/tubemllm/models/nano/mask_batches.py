@@ -1,32 +1,55 @@
-"""Batches of crops for the two tasks that end in a mask: generation and refinement."""
+"""Batches of pictures for the two tasks that end in a mask: generation and refinement."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from tubemllm.datasets import damage
+from tubemllm.datasets import appearance, damage
 from tubemllm.datasets.crops import Crop, make_crop
+from tubemllm.datasets.manifest import EYES
 from tubemllm.datasets.sources import Source
 from tubemllm.dialogue.replies import instruction
-from tubemllm.domain import STRUCTURES
+from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.errors import InputError
+from tubemllm.models.nano.config import CELL
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.topology.fragments import MASK_STYLES, mask_style
 
 
-@dataclass
-class MaskBatch:
-    images: np.ndarray  # [batch, 4, row, column]
+class Example(NamedTuple):
+    """One picture and what is to be drawn of it. A batch stacks each field."""
+
+    image: np.ndarray  # [4, row, column]
+    target: np.ndarray  # [1, row, column], from 0 to 1
+    centreline: np.ndarray
+    occlusion: np.ndarray
+    given: np.ndarray  # [row, column]: the mask to refine
+    is_taught: np.ndarray  # whether the target is known and can be seen
+    # The best Dice that the picture can be credited with: 1, or less for a model's label. It is
+    # −1 without a label.
+    label_quality: np.ndarray
+    is_other: np.ndarray  # a picture of something else
+    eye: np.ndarray  # an index of `EYES`, or −1
+    # At the latent's size, [map, row, column]. A part's target is its share of its whole.
+    map_targets: np.ndarray
+    map_known: np.ndarray
+    part_cover: np.ndarray  # [1, row, column]: where any part is labelled
+    probe_targets: np.ndarray  # at half size, [structure, row, column]
+    probe_known: np.ndarray  # [structure]
+
+
+class MaskBatch(NamedTuple):
+    examples: Example
     instructions: list[list[str]]
-    given: np.ndarray | None  # the masks to refine: [batch, row, column]
-    targets: np.ndarray  # [batch, 1, row, column]
-    centrelines: np.ndarray
-    occlusions: np.ndarray
-    labels: np.ndarray  # [batch, structure, row, column]
-    is_labelled: np.ndarray  # [batch, structure]
+    is_refinement: bool
+    # The last pictures are copies of the first, saved as JPEG and moved by (rows, columns).
+    copies: int
+    shift: tuple[int, int]
 
 
 class MaskBatches:
@@ -35,45 +58,54 @@ class MaskBatches:
         sources: list[Source],
         settings: NanoSettings,
         field_width: dict[str, int],
-        labels: tuple[str, ...],
+        structures: Sequence[str] = (VESSELS.name,),
+        maps: Sequence[str] = (),
     ) -> None:
-        self.settings, self.field_width, self.labels = settings, field_width, labels
+        """`structures` are each drawn on instruction, and `maps` along with the first of them."""
+        self.settings, self.field_width = settings, field_width
+        self.structures, self.maps = structures, maps
         self.datasets: dict[str, list[Source]] = defaultdict(list)
         for source in sources:
-            self.datasets[source.dataset].append(source)
+            if source.coverage.keys() & {*structures, *maps} or (maps and source.eye):
+                self.datasets[source.dataset].append(source)
         self.shares = settings.datasets or dict.fromkeys(self.datasets, 1.0)
-        if missing := set(self.shares) - set(self.datasets):
+        if (missing := set(self.shares) - set(self.datasets)) or not self.shares:
             raise InputError(
-                f"the config names {sorted(missing)}, but the data's training images are of "
-                f"{sorted(self.datasets)}"
+                f"the config names {sorted(missing)}, but the data's labelled training images are "
+                f"of {sorted(self.datasets)}"
             )
         self.refinable = {
             name: share
             for name, share in self.shares.items()
             if name not in settings.coarse_datasets
-            and all("vessels" in source.coverage for source in self.datasets[name])
+            and all(VESSELS.name in source.coverage for source in self.datasets[name])
         }
 
-    def draw(self, size: int, refine: bool, rng: Generator) -> MaskBatch:
+    def draw(self, size: int, refine: bool, rng: Generator, count: int = 0) -> MaskBatch:
+        """As many pictures as the settings' `batch_pixels` hold, unless `count` is given."""
         refine = refine and bool(self.refinable)
-        count = max(2, round(self.settings.batch_pixels / size**2))
-        make = self._refinement if refine else self._generation
-        crops, structures, instructions = zip(*(make(size, rng) for _ in range(count)), strict=True)
-        chosen = list(zip(crops, structures, strict=True))
-        blank = np.zeros((size, size), np.float32)
-        return MaskBatch(
-            images=np.stack([crop.image for crop in crops]),
-            instructions=list(instructions),
-            given=np.stack([crop.candidate for crop in crops]) if refine else None,
-            targets=np.stack([crop.labels[name] for crop, name in chosen])[:, None],
-            centrelines=np.stack([crop.centrelines[name] for crop, name in chosen])[:, None],
-            occlusions=np.stack([crop.occlusion for crop in crops])[:, None],
-            labels=np.array([[c.labels.get(name, blank) for name in self.labels] for c in crops]),
-            is_labelled=np.array([[name in c.labels for name in self.labels] for c in crops]),
+        count = count or max(2, round(self.settings.batch_pixels / size**2))
+        copies = 0 if refine else round(self.settings.copy_share * count)
+        make, shares = (
+            (self._refinement, self.refinable) if refine else (self._generation, self.shares)
         )
+        sources = [self._source(shares, size, rng) for _ in range(count - copies)]
+        drawn = [(source, *make(source, size, rng)) for source in sources]
+        shift = int(rng.integers(-3, 4)), int(rng.integers(-3, 4))
+        drawn += [(s, _moved_copy(crop, shift, rng), *rest) for s, crop, *rest in drawn[:copies]]
+        examples = [self._example(source, crop, name, size) for source, crop, name, _ in drawn]
+        stacked = Example(*map(np.stack, zip(*examples, strict=True)))
+        return MaskBatch(stacked, [told for *_, told in drawn], refine, copies, shift)
 
-    def source(self, shares: dict[str, float], rng: Generator) -> Source:
-        sources = self.datasets[weighted_choice(shares, rng)]
+    def _source(self, shares: dict[str, float], size: int, rng: Generator) -> Source:
+        """Among whole pictures, those that fill a view of this size are preferred."""
+
+        def fit(name: str) -> float:
+            width = self.field_width[self.datasets[name][0].modality]
+            return (min(size, width) / max(size, width)) ** 3 if size >= smallest else 1
+
+        smallest = min(self.field_width.values())
+        sources = self.datasets[weighted_choice({n: s * fit(n) for n, s in shares.items()}, rng)]
         return sources[rng.integers(len(sources))]
 
     def _crop(
@@ -83,48 +115,124 @@ class MaskBatches:
         size: int,
         rng: Generator,
         candidate: np.ndarray | None = None,
+        is_usable: bool = False,
     ) -> Crop:
-        share, width = self.settings.plain_share, self.field_width[source.modality]
-        is_plain = share > 0 and rng.random() < share
-        return make_crop(source, structure, size, width, rng, candidate, is_plain)
+        width, is_plain = (
+            self.field_width[source.modality],
+            rng.random() < self.settings.plain_share,
+        )
+        side = min(size, 32 * round(width * 1.15 / 32))  # the rest would be padding
+        return make_crop(source, structure, side, width, rng, candidate, is_plain, is_usable)
 
-    def _generation(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
-        source = self.source(self.shares, rng)
-        odds = {name: STRUCTURES[name].training_weight for name in source.coverage}
-        structure = weighted_choice(odds, rng)
-        crop = self._crop(source, structure, size, rng)
+    def _generation(self, source: Source, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
+        odds = {n: STRUCTURES[n].training_weight for n in self.structures if n in source.coverage}
+        structure = weighted_choice(odds, rng) if odds else self.structures[0]
         is_named = source.dataset in self.settings.coarse_datasets or rng.random() < 0.5
-        style = source.dataset if is_named and structure == "vessels" else None
+        has_style = structure == VESSELS.name and odds and structure not in source.model_labelled
+        style = source.dataset if is_named and has_style else None
+        crop = self._crop(source, structure, size, rng)
         return crop, structure, instruction(source.modality, structure, style)
 
-    def _refinement(self, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
-        source = self.source(self.refinable, rng)
+    def _refinement(self, source: Source, size: int, rng: Generator) -> tuple[Crop, str, list[str]]:
         stored = [mask for name, mask in source.candidates.items() if name.startswith("network")]
-        candidate = stored[rng.integers(len(stored))] if stored and rng.random() < 0.5 else None
-        crop = self._crop(source, "vessels", size, rng, candidate)
+        candidate = stored[rng.integers(len(stored))] if stored and rng.random() < 0.4 else None
+        crop = self._crop(source, VESSELS.name, size, rng, candidate, is_usable=True)
         if candidate is not None:
-            return crop, "vessels", instruction(source.modality, "refined", mask_style(candidate))
-        # A sound mask is to be kept as its maker drew it, which the image alone cannot tell.
-        label, line = _redrawn(crop.labels["vessels"], crop.centrelines["vessels"], rng)
-        crop.labels["vessels"], crop.centrelines["vessels"] = label.astype(np.float32), line
-        crop.candidate = label
-        for name, fault in damage.FAULTS.items():
-            if rng.random() < (0.6 if name == "breaks" else 0.06):
-                count = int(rng.integers(1, 3 + size**2 // 6000))
-                crop.candidate = fault(crop.candidate, count, rng)
-        is_speckled = crop.candidate is not label and rng.random() < 0.3
-        return crop, "vessels", instruction(source.modality, "refined", MASK_STYLES[is_speckled])
+            style = mask_style(candidate)
+        elif rng.random() < 0.4:
+            crop.candidate, style = _weak_prediction(crop, rng), MASK_STYLES[1]
+        else:
+            style = MASK_STYLES[_damage_label(crop, rng) and rng.random() < 0.3]
+        return crop, VESSELS.name, instruction(source.modality, "refined", style)
 
+    def _example(self, source: Source, crop: Crop, structure: str, size: int) -> Example:
+        side = len(crop.pixels)
+        nothing = np.zeros((side, side), np.float32)
 
-def _redrawn(label: np.ndarray, line: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The label by another hand: wider or narrower, and up to a pixel aside."""
-    mask = line | (cv2.GaussianBlur(label, (0, 0), rng.uniform(0.3, 1)) > rng.uniform(0.25, 0.75))
-    shift = np.column_stack([np.eye(2), rng.choice([-1, 0, 0, 0, 1], 2)])
-    both = np.dstack([mask, line]).astype(np.uint8)
-    moved = cv2.warpAffine(both, shift, mask.shape, borderMode=cv2.BORDER_REPLICATE) > 0
-    return moved[..., 0].copy(), moved[..., 1].copy()
+        def padded(pictures: Sequence[np.ndarray] | np.ndarray, step: int = 1) -> np.ndarray:
+            kind = bool if len(pictures) and pictures[0].dtype == bool else np.float16
+            whole = np.zeros((len(pictures), size // step, size // step), kind)
+            for plane, picture in zip(whole, pictures, strict=True):
+                plane[: side // step, : side // step] = picture
+            return whole
+
+        cells = {
+            name: _reduce(crop.labels[name], CELL) for name in self.maps if name in crop.labels
+        }
+        blank = _reduce(nothing, CELL)
+        cover = np.max([blank, *(c for n, c in cells.items() if STRUCTURES[n].part_of)], axis=0)
+        targets, known = [blank] * len(self.maps), [blank > 0] * len(self.maps)
+        for index, name in enumerate(self.maps):
+            if name in cells:
+                record = STRUCTURES[name]
+                targets[index] = cells[name] / (cover + 1e-4) if record.part_of else cells[name]
+                known[index] = cover > 0 if record.complement else blank == 0
+                if name in crop.known:
+                    known[index] &= _reduce(crop.known[name].astype(np.float32), CELL) > 0.5
+        is_labelled = structure in crop.labels
+        return Example(
+            image=padded(crop.image),
+            target=padded([crop.labels.get(structure, nothing)]),
+            centreline=padded([crop.centrelines.get(structure, nothing > 0)]),
+            occlusion=padded([crop.occlusion]),
+            given=padded([nothing > 0 if crop.candidate is None else crop.candidate])[0],
+            is_taught=np.array(is_labelled and crop.content != "spoilt"),
+            label_quality=np.float32(
+                source.model_labelled.get(structure, 1) if is_labelled else -1
+            ),
+            is_other=np.array(crop.content == "other"),
+            eye=np.array(EYES.index(crop.eye) if crop.eye and crop.content == "usable" else -1),
+            map_targets=padded(targets, CELL),
+            map_known=padded(known, CELL) * (crop.content != "spoilt"),
+            part_cover=padded([cover], CELL),
+            probe_targets=padded(
+                [_reduce(crop.labels.get(n, nothing), 2) for n in self.structures], 2
+            ),
+            probe_known=np.array([name in crop.labels for name in self.structures]),
+        )
 
 
 def weighted_choice(shares: dict, rng: Generator) -> str:
     odds = np.array(list(shares.values()), float)
     return list(shares)[rng.choice(len(odds), p=odds / odds.sum())]
+
+
+def _reduce(picture: np.ndarray, step: int) -> np.ndarray:
+    return cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+
+
+def _moved_copy(crop: Crop, shift: tuple[int, int], rng: Generator) -> Crop:
+    def moved(masks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {name: np.roll(mask, shift, (0, 1)) for name, mask in masks.items()}
+
+    pixels = appearance.compress(crop.pixels, int(rng.integers(75, 96)))
+    pictures = moved({"pixels": pixels, "field": crop.field, "occlusion": crop.occlusion})
+    labels = {name: moved(getattr(crop, name)) for name in ("labels", "known", "centrelines")}
+    return replace(crop, **pictures, **labels)  # type: ignore[arg-type]
+
+
+def _weak_prediction(crop: Crop, rng: Generator) -> np.ndarray:
+    """A speckled mask such as a weak method gives: partly the label, partly what looks dark."""
+    label, size = crop.labels[VESSELS.name], len(crop.pixels)
+    darkness = cv2.GaussianBlur(-crop.image[1], (0, 0), rng.uniform(0.7, 1.5))
+    score = cv2.GaussianBlur(label, (0, 0), rng.uniform(0.7, 2)) + darkness * rng.uniform(0.1, 0.45)
+    score += appearance.smooth_noise(rng, size, rng.uniform(4, 12)) * rng.uniform(0.03, 0.15)
+    return (score > rng.uniform(0.45, 0.9)) & (crop.field > 0)
+
+
+def _damage_label(crop: Crop, rng: Generator) -> bool:
+    """Make the candidate from the label, and say whether it has faults.
+
+    A sound mask is to be kept as its maker drew it, which the image alone cannot tell. So the
+    label is first redrawn as by another hand: wider or narrower, and up to a pixel aside.
+    """
+    label, line = crop.labels[VESSELS.name], crop.centrelines[VESSELS.name]
+    label = line | (cv2.GaussianBlur(label, (0, 0), rng.uniform(0.3, 1)) > rng.uniform(0.25, 0.75))
+    label, line = np.roll([label, line], rng.choice([-1, 0, 0, 0, 1], 2), (1, 2))
+    crop.labels[VESSELS.name], crop.centrelines[VESSELS.name] = label.astype(np.float32), line
+    crop.candidate = label
+    for name, fault in damage.FAULTS.items():
+        if rng.random() < (0.6 if name == "breaks" else 0.06):
+            count = int(rng.integers(1, 3 + len(label) ** 2 // 6000))
+            crop.candidate = fault(crop.candidate, count, rng)
+    return crop.candidate is not label

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,13 +15,13 @@ from tubemllm.core.flow import Array
 from tubemllm.core.model import Assessment, GivenMask, Prediction
 from tubemllm.core.sampler import Sampler
 from tubemllm.dialogue.replies import START, WHICH_MODALITY, instruction
-from tubemllm.domain import FUNDUS, VESSELS
+from tubemllm.domain import FUNDUS, STRUCTURES, VESSELS
 from tubemllm.errors import InputError
 from tubemllm.imaging.field import Field
 from tubemllm.imaging.scaled import ScaledImage
-from tubemllm.models.nano import quality
-from tubemllm.models.nano.config import PATCH, THUMBNAIL, ModelConfig
-from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser
+from tubemllm.models.nano import judgement, quality
+from tubemllm.models.nano.config import CELL, ModelConfig
+from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser, map_logits
 from tubemllm.models.nano.engine import PARTS, NanoEngine
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.topology import dice
@@ -28,7 +29,16 @@ from tubemllm.topology.fragments import loose_fragments, mask_style
 
 # The logits by which the model must disagree with a given mask to add to it, and to take from it.
 TRUST = {"tidy": (1.0, 4.0), "speckled": (0.0, 0.0)}
+CROSSING_MARGIN = 0.0
 LEAST_TRUSTED_DICE = 50  # with the model's own mask
+
+
+class Drawing(NamedTuple):
+    """All that one trajectory gives."""
+
+    steps: list[np.ndarray]  # the mask's logits after each of the last two
+    maps: dict[str, np.ndarray]  # further structures' logits, at the latent's size
+    instruction: Array  # the transformer's output at its tokens
 
 
 @dataclass
@@ -68,14 +78,16 @@ class NanoModel:
 
     def _detect_modality(self, image: np.ndarray, field: Field) -> str:
         """Ask about a thumbnail, since the answer sets the scale of all else."""
-        ids = self.tokenizer.ids
+        ids, config = self.tokenizer.ids, self.engine.config
         if WHICH_MODALITY not in ids:  # a model that was taught masks only
             return FUNDUS.name
-        thumbnail = ScaledImage(image, field, THUMBNAIL).network_input(FUNDUS.name, PATCH)
+        thumbnail = ScaledImage(image, field, config.thumbnail).network_input(
+            FUNDUS.name, config.patch
+        )
         seen = EncodedImage(self.engine, thumbnail[None])
         question = [*self.tokenizer.reply([WHICH_MODALITY]), ids[START]]
         logits = Context.start(self.engine).read(seen.piece, seen.text([question])).logits()
-        return max(self.engine.config.field_width, key=lambda name: logits[ids[f"<{name}>"]])
+        return max(config.field_width, key=lambda name: logits[ids[f"<{name}>"]])
 
 
 class NanoEncoding:
@@ -85,50 +97,73 @@ class NanoEncoding:
         self.engine, self.tokenizer = engine, tokenizer
         self.scaled, self.modality = scaled, modality
         self.threshold = engine.config.threshold[modality]
-        self.image = EncodedImage(engine, scaled.network_input(modality, PATCH)[None])
+        self.image = EncodedImage(engine, scaled.network_input(modality, engine.config.patch)[None])
         self.context = Context.start(engine).read(self.image.piece)
 
     def encode_mask(self, mask: np.ndarray) -> GivenMask:
         reduced = self.scaled.reduce_mask(mask)
-        padded = self.scaled.pad(reduced, PATCH)
+        padded = self.scaled.pad(reduced, self.engine.config.patch)
         return GivenMask(mask, reduced, *self.image.encode_mask(padded[None]))
 
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
-        return _probability(self._logits_of(structure), reconnect)
+        if structure not in self.engine.config.maps:
+            return _probability(self._drawing(structure).steps, reconnect)
+        record, maps = STRUCTURES[structure], self._drawing(VESSELS.name).maps
+        logits = maps[structure]
+        if self.modality not in record.modalities:
+            return np.zeros(self.scaled.shape, np.float32)
+        if record.complement:  # a vessel is of the likelier kind, and of both where they cross
+            logits = np.maximum(logits - CROSSING_MARGIN, logits - maps[record.complement])
+        probability = _sigmoid(self.scaled.unpad(cv2.resize(logits, None, fx=CELL, fy=CELL)))
+        if record.part_of:
+            return np.minimum(probability, self.sample(record.part_of, reconnect, prompt))
+        return probability
 
     def sample_refined(
         self, given: GivenMask, reconnect: bool, prompt: str | None
     ) -> np.ndarray | None:
         style = mask_style(given.mask[self.scaled.field.box])
         if style == "tidy":
-            own = self._logits_of(VESSELS.name)[-1] > 0
+            own = self._drawing(VESSELS.name).steps[-1] > 0
             if dice(given.reduced, own) < LEAST_TRUSTED_DICE:
                 return None  # it is empty, or of another image
         told = instruction(self.modality, "refined", style)
-        steps = self._last_steps(told, [given.piece], given.encoded)
+        steps = self._draw(told, [given.piece], given.encoded).steps
         to_add, to_take = TRUST[style]
         prior = np.where(given.reduced, np.float32(to_take), np.float32(-to_add))
         return _probability([step + prior for step in steps], reconnect)
 
     def assess(self, vessels: Callable[[], Prediction]) -> Assessment:
-        return quality.assess(vessels(), self.scaled, self.engine.config.screens_pictures)
+        config = self.engine.config
+        if not config.judges:
+            return quality.assess(vessels(), self.scaled, config.screens_pictures)
+        answers = judgement.answer_logits(
+            self.engine, self.tokenizer, self._drawing(VESSELS.name).instruction
+        )
+        logits = judgement.Answers(*(self.engine.numpy(each)[0] for each in answers))
+        return judgement.assess(logits, vessels(), config.screens_pictures)
 
     @cached(12)
-    def _logits_of(self, structure: str) -> list[np.ndarray]:
-        """One trajectory serves a structure with and without reconnection."""
-        return self._last_steps(instruction(self.modality, structure))
+    def _drawing(self, structure: str) -> Drawing:
+        """One trajectory serves a structure and its maps, with and without reconnection."""
+        return self._draw(instruction(self.modality, structure))
 
-    def _last_steps(
-        self, told: list[str], pieces: Sequence[Piece] = (), given: Array = None
-    ) -> list[np.ndarray]:
-        """Run the sampler, and return the logits after each of its last two steps."""
-        context = self.context.read(*pieces, self.image.text([self.tokenizer.reply(told)]))
+    def _draw(self, told: list[str], pieces: Sequence[Piece] = (), given: Array = None) -> Drawing:
+        engine, config = self.engine, self.engine.config
+        questions = judgement.QUESTIONS if config.judges else ()
+        text = self.image.text([self.tokenizer.reply([*told, *questions])])
+        context = self.context.read(*pieces, text)
         steps = list(Sampler(context, NanoDenoiser(self.image, given)).trajectory())
-        return [self.scaled.unpad(self.engine.numpy(step.logits)[0, 0]) for step in steps[-2:]]
+        masks = [self.scaled.unpad(engine.numpy(step.logits)[0, 0]) for step in steps[-2:]]
+        maps = engine.numpy(map_logits(steps[-1].clean, config))[0]
+        return Drawing(masks, dict(zip(config.maps, maps, strict=True)), context.at(text))
 
 
 def _probability(steps: list[np.ndarray], reconnect: bool) -> np.ndarray:
-    logits = _with_fragments(steps[-1], steps[0]) if reconnect else steps[-1]
+    return _sigmoid(_with_fragments(steps[-1], steps[0]) if reconnect else steps[-1])
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + cv2.exp(-logits.clip(-30, 30)))
 
 

@@ -12,7 +12,7 @@ from tubemllm.errors import InputError
 from tubemllm.models.nano.config import CELL, ModelConfig
 from tubemllm.models.nano.patches import PatchDecoder, PatchEncoder
 from tubemllm.models.nano.vae import MaskDecoder, MaskEncoder
-from tubemllm.models.nano.vision import VisionEncoder
+from tubemllm.models.nano.vision import ResNetEncoder, UNetEncoder
 
 WEIGHTS = "model.safetensors"
 
@@ -41,13 +41,15 @@ class Network(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.vision = VisionEncoder(config)
+        self.vision = (ResNetEncoder if config.backbone_widths else UNetEncoder)(config)
         self.text_embedding = TextEmbedding(config)
         self.patch_encoder = PatchEncoder(config)
         self.transformer = Transformer(config.transformer)
         self.text_head = nn.Linear(config.transformer.width, config.reply_slots, bias=False)
         self.patch_decoder = PatchDecoder(config)
-        self.mask_encoder = MaskEncoder(config.latent_channels).requires_grad_(False)
+        self.mask_encoder = MaskEncoder(config.latent_channels, len(config.maps)).requires_grad_(
+            False
+        )
         self.mask_decoder = MaskDecoder(config.latent_channels).requires_grad_(False)
         # Only training uses this: it teaches the encoder all of a crop's labels at once.
         self.label_probe = nn.Sequential(

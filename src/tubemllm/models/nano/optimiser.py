@@ -56,17 +56,23 @@ class Optimiser:
         self.settings = settings
         self.matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
+        pretrained: list[nn.Parameter] = []
         for name, weight in network.named_parameters():
-            if weight.requires_grad:
+            if weight.requires_grad and ".backbone." in name:
+                pretrained.append(weight)
+            elif weight.requires_grad:
                 is_hidden = weight.ndim > 1 and not any(edge in name for edge in EDGES)
                 (self.matrices if is_hidden else others).append(weight)
-        self.parameters = [*self.matrices, *others]
+        self.parameters = [*self.matrices, *others, *pretrained]
         # Muon takes matrices only, so it gets flat views of the convolutions' weights.
         self.views = [_flat(weight.detach()) for weight in self.matrices]
         self.parts = [
             Muon(self.views, settings.weight_decay),
             torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
+        if pretrained:
+            group = {"params": pretrained, "share": settings.pretrained_rate}
+            self.parts[1].add_param_group(group | {"weight_decay": settings.weight_decay})
 
     def step(self, step: int, progress: float) -> None:
         rising = (step + 1) / self.settings.warm_up_steps
@@ -75,7 +81,9 @@ class Optimiser:
         for view, weight in zip(self.views, self.matrices, strict=True):
             view.grad = None if weight.grad is None else _flat(weight.grad)
         for part in self.parts:
-            part.param_groups[0]["lr"] = self.settings.learning_rate * min(1, rising, falling)
+            for group in part.param_groups:
+                share = group.get("share", 1) * min(1, rising, falling)
+                group["lr"] = share * self.settings.learning_rate
             part.step()
         for weight in self.parameters:
             weight.grad = None

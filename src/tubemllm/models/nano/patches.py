@@ -16,11 +16,11 @@ class PatchEncoder(nn.Module):
         super().__init__()
         fine, middle, coarse = config.latent_widths
         width = config.transformer.width
-        self.read = nn.Conv2d(2 * (config.latent_channels + 1), fine, 3, padding=1)
+        self.read = nn.Conv2d(2 * (config.latent_width + 1), fine, 3, padding=1)
         self.time = nn.Sequential(nn.Linear(1, 32), nn.SiLU(), nn.Linear(32, fine + width))
         self.to_middle = conv(fine, middle, stride=2)
         self.to_coarse = conv(middle, coarse, stride=2)
-        self.to_tokens = nn.Conv2d(coarse, width, 2, 2)
+        self.to_tokens = nn.Conv2d(coarse, width, config.patch // 16, config.patch // 16)
 
     def forward(
         self, latent: Tensor, given: Tensor, detail: Tensor, time: Tensor
@@ -43,14 +43,15 @@ class PatchDecoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         fine, middle, coarse = config.latent_widths
-        self.from_tokens = Enlarge(config.transformer.width, coarse)
+        self.from_tokens = Enlarge(config.transformer.width, coarse, config.patch // 16)
         self.coarse = Residual(coarse)
         self.from_coarse = Enlarge(coarse, middle)
         self.middle = conv(middle, middle)
         self.from_middle = Enlarge(middle, fine)
         self.gate = Enlarge(middle, fine)
         self.fine = Residual(fine)
-        self.write = nn.Conv2d(fine, config.latent_channels, 1)
+        self.write = nn.Conv2d(fine, config.latent_width, 1)
+        nn.init.zeros_(self.write.weight)  # a new model starts out unsure, not confidently wrong
 
     def forward(self, tokens: Tensor, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
         """Predict the clean latent from tokens laid out as [batch, row, column, width]."""

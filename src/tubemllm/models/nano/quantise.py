@@ -11,18 +11,17 @@ from tubemllm.imaging.field import find_field
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.imaging.scaled import ScaledImage
-from tubemllm.models.nano.config import PATCH
 
 
 class _Views(CalibrationDataReader):
     """The sample in colour and in grey, from large to small. Inputs are normalised, so the
     ranges that these give suit other images too."""
 
-    def __init__(self) -> None:
+    def __init__(self, patch: int) -> None:
         colour = read_image(sample_photograph())
         field = find_field(colour)
         self._inputs = (
-            {"image": ScaledImage(image, field, width).network_input(FUNDUS.name, PATCH)[None]}
+            {"image": ScaledImage(image, field, width).network_input(FUNDUS.name, patch)[None]}
             for image in (colour, read_image(colour[..., 1]))
             for width in (832, 416, 160)
         )
@@ -31,13 +30,13 @@ class _Views(CalibrationDataReader):
         return next(self._inputs, None)
 
 
-def quantise_vision(path: Path) -> None:
+def quantise_vision(path: Path, patch: int) -> None:
     logging.disable(logging.WARNING)  # advice on preprocessing, which the exporter has done
     try:
         quantize_static(
             path,
             path,
-            _Views(),
+            _Views(patch),
             per_channel=True,
             activation_type=QuantType.QUInt8,
             reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI

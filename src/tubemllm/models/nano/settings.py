@@ -5,7 +5,7 @@ from typing import Literal
 
 from tubemllm.core.config import Count, NonNegative, Size, changed, require
 from tubemllm.domain import MODALITIES
-from tubemllm.models.nano.config import PATCH, PRESETS
+from tubemllm.models.nano.config import PRESETS
 from tubemllm.training.settings import RunSettings
 
 MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold", "attends_to_image")
@@ -17,6 +17,8 @@ class NanoSettings(RunSettings):
 
     preset: str = "nano"
     word_vectors: str = ""  # a Hugging Face repository; empty takes the packaged model's
+    backbone: str = ""  # a Hugging Face repository with a ResNet-18; empty starts from scratch
+    pretrained_rate: NonNegative = 0.3  # the backbone's learning rate, as a share of the others'
     vae_steps: Count = 1500
 
     coarse_datasets: list[str] = field(default_factory=list)  # never taught as the default style
@@ -24,6 +26,8 @@ class NanoSettings(RunSettings):
     batch_pixels: Size = 8 * 160**2
     refinement_share: NonNegative = 0.15
     plain_share: NonNegative = 0.0  # of the crops: turned and scaled, but otherwise as they are
+    copy_share: NonNegative = 0.0  # of the crops: moved JPEG copies of others, to be drawn alike
+    thumbnails: Count = 0  # in every fifth step, to learn the modality from
     keep_language: bool = False  # freezes the transformer and the text layers
 
     objective: Literal["trajectory", "paper"] = "trajectory"
@@ -32,11 +36,13 @@ class NanoSettings(RunSettings):
     critical_weight: NonNegative = 1.0
     cleaning: bool = False  # the last step learns to join each fragment or give it up
     probe_weight: NonNegative = 1.0
+    map_weight: NonNegative = 0.2
+    consistency_weight: NonNegative = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        are_whole = {size % PATCH for size in self.crop_sizes} == {0}
-        require(are_whole, "crop_sizes", self.crop_sizes, f"multiples of {PATCH}")
+        are_whole = {size % 32 for size in self.crop_sizes} == {0}
+        require(are_whole, "crop_sizes", self.crop_sizes, "multiples of 32")
         self._require_model_keys(MODEL_SETTINGS)
         config = changed(PRESETS[self.preset], self.model)
         for name in {"field_width", "threshold"} & self.model.keys():

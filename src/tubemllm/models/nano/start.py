@@ -22,7 +22,10 @@ def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network
         network = Network.load(folder)
         tokenizer = Tokenizer.load(folder, network.config.reply_slots)
     else:
-        config = replace(PRESETS[settings.preset], labels=(*STRUCTURES,), structures=(*STRUCTURES,))
+        first, *others = STRUCTURES
+        config = replace(
+            PRESETS[settings.preset], labels=(first,), maps=(*others,), structures=(*STRUCTURES,)
+        )
         if settings.word_vectors:
             pieces, vectors = reduce_word_vectors(settings.word_vectors, config.word_width)
             table = torch.from_numpy(vectors)
@@ -31,6 +34,8 @@ def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network
             table = load_file(PACKAGED_MODEL / WEIGHTS)["text_embedding.word_table"]
         network = Network(replace(config, word_pieces=len(table), word_width=table.shape[1]))
         network.text_embedding.word_table.copy_(table)
+        if settings.backbone:
+            network.vision.backbone.load_pretrained(settings.backbone)
         tokenizer = Tokenizer(pieces, FIRST_TOKENS, config.reply_slots)
     network.config = changed(network.config, settings.model)
     return network, tokenizer

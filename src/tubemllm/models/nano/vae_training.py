@@ -14,7 +14,8 @@ PRIOR_WEIGHT = 0.003
 
 
 def train_vae(network: Network, batches: MaskBatches, steps: int, rng: Generator) -> None:
-    masks = np.concatenate([batches.draw(64, False, rng).targets for _ in range(steps // 100 + 1)])
+    drawn = (batches.draw(64, False, rng, 50).examples for _ in range(steps // 100 + 1))
+    masks = np.concatenate([each.target[each.is_taught] for each in drawn]).astype(np.float32)
     # The generation expert is often unsure, so faint masks must have latents too.
     faded = [mask * np.clip(0.6 + 0.4 * smooth_noise(rng, 64, 12), 0, 1) for mask in masks]
     examples = torch.from_numpy(np.concatenate([masks, faded]))

@@ -1,0 +1,65 @@
+"""What each training step of `nano` learns from. Worker processes can make it ahead of time."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from torch.utils.data import Dataset
+
+from tubemllm.datasets.sources import Source
+from tubemllm.datasets.thumbnails import make_thumbnail
+from tubemllm.errors import InputError
+from tubemllm.models.nano.config import ModelConfig
+from tubemllm.models.nano.mask_batches import MaskBatch, MaskBatches
+from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.training import processes
+from tubemllm.training.loop import step_generators
+
+THUMBNAIL_CYCLE = 5  # steps
+
+
+class Thumbnails(NamedTuple):
+    images: np.ndarray
+    modalities: list[str]
+
+
+class Batch(NamedTuple):
+    masks: MaskBatch
+    thumbnails: Thumbnails | None
+
+
+class Batches(Dataset[Batch]):
+    """Indexed by the step. A batch depends on the seed, the step and the rank alone."""
+
+    def __init__(self, sources: list[Source], settings: NanoSettings, config: ModelConfig) -> None:
+        if not sources:
+            raise InputError("the data has no image in the train split")
+        if config.bright_vessels:
+            sources = [replace(source, image=255 - source.image) for source in sources]
+        self.settings, self.config, self.rank = settings, config, processes.rank()
+        self.masks = MaskBatches(sources, settings, config.field_width, config.labels, config.maps)
+        self.by_modality: dict[str, list[Source]] = defaultdict(list)
+        for dataset in self.masks.shares:
+            for source in self.masks.datasets[dataset]:
+                self.by_modality[source.modality].append(source)
+
+    def __getitem__(self, step: int) -> Batch:
+        cv2.setNumThreads(1)
+        settings = self.settings
+        common, rng = step_generators(settings.seed, step, self.rank)
+        size = int(common.choice(settings.crop_sizes))
+        size += -size % self.config.patch
+        masks = self.masks.draw(size, common.random() < settings.refinement_share, rng)
+        has_thumbnails = settings.thumbnails and step % THUMBNAIL_CYCLE == 0
+        return Batch(masks, self._thumbnails(rng) if has_thumbnails else None)
+
+    def _thumbnails(self, rng: Generator) -> Thumbnails:
+        count = self.settings.thumbnails
+        modalities = (list(self.by_modality) * count)[:count]
+        groups = [self.by_modality[modality] for modality in modalities]
+        sources = [group[rng.integers(len(group))] for group in groups]
+        images = [make_thumbnail(source, self.config.thumbnail, rng) for source in sources]
+        return Thumbnails(np.stack(images), modalities)
