@@ -1,6 +1,7 @@
 """Muon for the hidden matrices and convolutions, AdamW for the rest, under one schedule."""
 
 import math
+from collections import defaultdict
 
 import torch
 from torch import nn
@@ -27,28 +28,32 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        alike = defaultdict(list)  # matrices of one shape go together, which spares a GPU's calls
         for matrix in group["params"]:
             if matrix.grad is None:
                 continue
             if not (state := self.state[matrix]):
                 state["momentum_buffer"] = torch.zeros_like(matrix.grad)
             average = state["momentum_buffer"].lerp_(matrix.grad, 1 - MOMENTUM)
-            direction = _orthogonalised(matrix.grad.lerp(average, MOMENTUM).to(self.dtype))
-            size = group["lr"] * (0.2 * math.sqrt(max(matrix.shape)))
-            matrix.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
+            alike[matrix.shape].append((matrix, matrix.grad.lerp(average, MOMENTUM)))
+        for shape, pairs in alike.items():
+            matrices, updates = zip(*pairs, strict=True)
+            directions = _orthogonalised(torch.stack(updates).to(self.dtype))
+            size = group["lr"] * (0.2 * math.sqrt(max(shape)))
+            for matrix, direction in zip(matrices, directions, strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
 
 
-def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
     """Push the singular values towards 1, by four steps of a quintic Newton–Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(
-            gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix
+        gram = matrices @ matrices.mT
+        change = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = matrices.baddbmm(change, matrices, beta=3.4445)
+    return matrices
 
 
 class Optimiser:
