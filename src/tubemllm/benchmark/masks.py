@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result
-from tubemllm.imaging.read import read_mask
 
 CUTS, CUT_REACH = 30, 4  # thirty squares of 9 × 9 pixels
 
@@ -17,14 +15,6 @@ def vessels(model: TubeMLLM, case: Case) -> Iterator[Result]:
         for name, reconnect in (("", True), (", not reconnected", False)):
             mask = model.segment(case.image, reconnect=reconnect).mask
             yield f"{case.row.modality} vessels{name}", case.row.dataset, case.label.score(mask)
-
-
-def structures(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    prompts = {"arteries": "only the arteries", "veins": "only the veins", "disc": "the optic disc"}
-    for structure, prompt in prompts.items():
-        if path := case.row.labels.get(structure):
-            dice = topology.dice(model.segment(case.image, prompt).mask, read_mask(path))
-            yield structure, case.row.dataset, {"dice": dice}
 
 
 def modality(model: TubeMLLM, case: Case) -> Iterator[Result]:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from tubemllm.api import TubeMLLM
-from tubemllm.benchmark import biomarkers, masks, quality, questions
+from tubemllm.benchmark import anatomy, biomarkers, masks, quality, questions
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import wordings
 from tubemllm.datasets.manifest import read_manifest
@@ -12,7 +12,7 @@ from tubemllm.errors import InputError
 
 TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
-    *("wordings", "agreement", "invariance"),
+    *("wordings", "agreement", "invariance", "catheter", "steadiness"),
 )
 
 
@@ -24,7 +24,9 @@ def evaluate(options: Namespace) -> int:
     medians = questions.median_counts(rows) if "counting" in chosen else {}
     tasks: dict[str, Task] = {
         "vessels": partial(masks.vessels, model),
-        "structures": partial(masks.structures, model),
+        "structures": partial(anatomy.structures, model),
+        "catheter": partial(anatomy.catheter, model),
+        "steadiness": partial(anatomy.steadiness, model),
         "refinement": partial(masks.refinement, model),
         "judgement": partial(questions.judgement, model),
         "counting": partial(questions.counting, model, medians=medians),
