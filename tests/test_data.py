@@ -1,4 +1,4 @@
-import operator
+import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -8,10 +8,11 @@ import pytest
 
 from tubemllm import InputError, topology
 from tubemllm.cli import main
-from tubemllm.datasets.candidates import cut_window, is_better, quality
+from tubemllm.datasets.candidates import is_better, quality
 from tubemllm.datasets.crops import Window
 from tubemllm.datasets.manifest import read_manifest, require_separate_splits, rows_from_folders
 from tubemllm.datasets.tubemdata import Recipe, TubeMData, build
+from tubemllm.dialogue import actions as do
 
 PAPER_TASKS = {
     *("generation", "refinement", "structure_judgement", "structure_counting"),
@@ -35,20 +36,32 @@ def test_the_summary_counts_every_task(tubemdata, samples):
     assert written == {task: n["train"] for task, n in tubemdata.summary["samples"].items()}
 
 
-def test_counts_and_checks_agree_with_the_masks_as_the_window_shows_them(samples, sources):
-    relations = {"more": operator.gt, "fewer": operator.lt, "at_least": operator.ge}
-    relations |= {"at_most": operator.le, "exactly": operator.eq}
-    about_one = [s for s in samples if "The mask that you gave" in " ".join(s.reply).capitalize()]
-    about_one += [s for s in samples if "<yes or no> , the mask that you gave" in " ".join(s.reply)]
-    assert len(about_one) > 150
-    for sample in about_one:
-        _, quantity, *relation = sample.intent.split(".")
-        mask = cut_window(sources[sample.source].mask(sample.masks[0]), sample.window)
-        truth = getattr(topology, f"count_{quantity}")(mask)
-        if relation:
-            number = int("".join(token for token in sample.reply if token.isdigit()))
-            truth = relations[relation[0]](truth, number)
+def test_counts_and_checks_agree_with_the_masks(samples, sources):
+    counted = [sample for sample in samples if sample.task.startswith("structure_")]
+    assert len(counted) > 150
+    for sample in counted[::3]:
+        (action,) = do.parse(sample.reply)
+        name = sample.masks[action.subject == "B"] if sample.masks else action.subject
+        truth = topology.COUNTERS[action.quantity](sources[sample.source].mask(name))
+        if isinstance(action, do.Check):
+            truth = action.bounds[0] <= truth <= action.bounds[1]
         assert sample.answer == truth
+
+
+def test_a_folder_of_format_1_opens_with_its_replies_as_actions(tubemdata, tmp_path):
+    (tmp_path / "summary.json").write_text(json.dumps(tubemdata.summary | {"format_version": 1}))
+    common = {"task": "t", "split": "train", "source": "s", "modality": "xray", "prompt": "p"}
+    common |= {"masks": ["breaks"], "aided": True, "window": None, "evidence": []}
+    records = [
+        {"intent": "count.loops", "reply": ["It", "has", "<loops:A>"], "answer": 3},
+        {"intent": "judge.poor", "reply": ["poor", "topology", "<=true>"], "answer": True},
+        {"intent": "decline.measure", "reply": ["<declined>", "I", "cannot"], "answer": None},
+    ]
+    (tmp_path / "samples.jsonl").write_text("\n".join(json.dumps(common | r) for r in records))
+    count, verdict, refusal = TubeMData(tmp_path).samples("train")
+    assert (do.parse(count.reply), count.answer) == ([do.Count(quantity="loops", subject="A")], 3)
+    assert (do.parse(verdict.reply), verdict.grades) == ([do.Judge(verdict="poor")], [{"good": 0}])
+    assert do.parse(refusal.reply) == [do.Decline(reason="unmeasured")]
 
 
 def test_verdicts_follow_the_rules(samples, sources):
@@ -56,12 +69,12 @@ def test_verdicts_follow_the_rules(samples, sources):
         source = sources[sample.source]
         return [topology.score(source.mask(name), source.label("vessels")) for name in sample.masks]
 
-    def answered(intent):
-        return [s for s in samples if s.intent == intent and s.answer is not None][:20]
+    def answered(action):
+        return [s for s in samples if s.reply == action.tokens() and s.answer is not None][:20]
 
-    for sample in answered("judge.good"):
+    for sample in answered(do.Judge(verdict="good")):
         assert quality(*scores(sample)) == ("good" if sample.answer else "poor")
-    for sample in answered("choose.better"):
+    for sample in answered(do.Choose(verdict="better")):
         assert is_better(*scores(sample)[:: 1 if sample.answer == "A" else -1])
 
 

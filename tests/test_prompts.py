@@ -1,126 +1,75 @@
+"""The wordings that the model is trained on, and those that are held out."""
+
+import json
 import re
-from collections import defaultdict
-from functools import cache
+from collections import Counter, defaultdict
+from random import Random
 
-import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tubemllm.dialogue.prompts import (
-    INTENTS,
-    MODALITIES,
-    SPLITS,
-    SUBJECTS,
-    Request,
-    write_prompt,
-    write_wording,
-)
-
-SUBJECT_WORDS = {
-    "arteries": r"arter|oxygen|inflow|feeding",
-    "veins": r"vein|venous|venul|oxygen|outflow|draining",
-    "A": r"\bA\b|first|1st|former",
-    "B": r"\bB\b|second|2nd|latter|last",
-}
+from tubemllm import InputError
+from tubemllm.benchmark.wordings import held_out, is_expected, read_prompts
+from tubemllm.dialogue import actions as do
+from tubemllm.dialogue.numbers import number_names, numbers_in
+from tubemllm.dialogue.prompts import PromptWriter
 
 
-def requests():
-    for intent in INTENTS:
-        subjects = SUBJECTS if intent.startswith(("count.", "check.")) else ("image",)
-        numbers = (0, 1, 2, 37) if intent.startswith("check.") else (0,)
-        for subject in subjects:
-            for number in numbers:
-                for modality in MODALITIES:
-                    yield Request(intent, subject, number, modality)
+@pytest.fixture(scope="module")
+def prompts():
+    writer = PromptWriter(Random(0))
+    return [writer.write() for _ in range(12_000)]
 
 
-def meaning(request):
-    if request.intent.startswith("decline."):
-        return "decline"
-    # Whether a mask comes with the prompt tells these two apart, so both may go unsaid.
-    subject = "image" if request.subject == "mask" else request.subject
-    return request.intent, subject, request.number
+def test_every_request_is_written_and_no_markup_is_left(prompts):
+    tokens = Counter(token for prompt in prompts for token in do.spell(prompt.actions))
+    assert not {t for t in do.action_tokens() if not t.startswith("<subject")} - tokens.keys()
+    for text, actions, _ in prompts:
+        assert do.parse(do.spell(actions)) == actions
+        assert text and not re.search(r"[{}|$]|  ", text)
 
 
-def plain(text):
-    return " ".join(re.sub(r"[,;:.?!]", " ", text.lower()).split())
+def test_a_check_names_its_numbers(prompts):
+    for text, actions, _ in prompts:
+        for check in (each for each in actions if isinstance(each, do.Check)):
+            assert {check.number, check.upper} <= {None, 0, 1, *numbers_in(text)}, text
 
 
-@cache
-def sample(split):
-    rng = np.random.default_rng(0)
-    draws = {"check": 100, "count": 500} if split == "train" else {"check": 20, "count": 50}
-    other = 2000 if split == "train" else 200
-    return [
-        (request, write_wording(request, split, rng))
-        for request in requests()
-        for _ in range(draws.get(request.intent[:5], other))
-    ]
+def test_the_same_words_seldom_get_two_replies(prompts):
+    replies = defaultdict(set)
+    for text, actions, modality in prompts:
+        replies[text.lower().rstrip("?."), modality].add(tuple(actions))
+    assert sum(len(each) > 1 for each in replies.values()) < 6
 
 
-@pytest.mark.parametrize("split", SPLITS)
-def test_every_request_expands_without_markup(split):
-    rng = np.random.default_rng(1)
-    texts = [text for _, text in sample(split)]
-    texts += [write_prompt(request, split, rng, 0.5) for request in requests() for _ in range(10)]
-    assert [text for text in texts if not text or re.search(r"[{}|$\n]|  |^ | $", text)] == []
+def test_the_same_seed_writes_the_same_prompts(prompts):
+    writer = PromptWriter(Random(0))
+    assert [writer.write() for _ in range(100)] == prompts[:100]
 
 
-def test_same_seed_gives_same_text():
-    def write(seed):
-        rng = np.random.default_rng(seed)
-        return [write_prompt(request, "train", rng) for request in requests()]
-
-    assert write(2) == write(2) != write(3)
+@given(st.integers(0, 1000))
+def test_numbers_in_words_are_read_back(number):
+    for name in (str(number), f"{number:,}", *number_names(number)):
+        assert numbers_in(f"More than {name} loops?") == {number}
 
 
-@pytest.mark.parametrize(("seen", "unseen"), [("train", "val"), ("train", "test"), ("val", "test")])
-def test_held_out_wordings_are_unseen(seen, unseen):
-    known = {plain(text) for _, text in sample(seen)}
-    assert known & {plain(text) for _, text in sample(unseen)} == set()
+def test_every_held_out_prompt_has_a_plan():
+    val, test = held_out("val"), held_out("test")
+    assert len(val) > len(test) > 50
+    for case in val + test:
+        assert is_expected((), case) == (not case.actions)
 
 
-def test_no_wording_has_two_meanings():
-    meanings = defaultdict(set)
-    for split in SPLITS:
-        for request, text in sample(split):
-            meanings[plain(text)].add(meaning(request))
-    assert {text: found for text, found in meanings.items() if len(found) > 1} == {}
-
-
-@pytest.mark.parametrize("split", SPLITS)
-def test_subject_and_number_are_said(split):
-    for request, text in sample(split):
-        assert re.search(SUBJECT_WORDS.get(request.subject, ""), text), text
-        if request.number > 1:
-            assert re.search(r"\b(2|two)\b" if request.number == 2 else r"\b37\b", text), text
-
-
-@pytest.mark.parametrize("split", SPLITS)
-def test_the_other_modality_is_not_mentioned(split):
-    other = {"fundus": r"x-ray|angiogra|coronar", "xray": r"fundus|retina"}
-    for request, text in sample(split):
-        if not request.intent.startswith(("modality", "decline.")):
-            assert not re.search(other[request.modality], text.lower()), text
-
-
-@pytest.mark.parametrize("intent", INTENTS)
-def test_long_prompts_define_both_terms_whatever_is_asked(intent):
-    rng = np.random.default_rng(4)
-    texts = [write_prompt(Request(intent), "train", rng, 1.0).lower() for _ in range(100)]
-    both = [
-        re.search("component|β0|betti|b0", t) and re.search("loop|cycle|hole", t) for t in texts
-    ]
-    # A typo may hit either term.
-    assert sum(map(bool, both)) >= 90
-
-
-def test_typos_spare_numbers():
-    rng = np.random.default_rng(5)
-    request = Request("check.loops.more", "B", 17)
-    for _ in range(1000):
-        assert re.search(r"\b(17|seventeen)\b", write_prompt(request, "train", rng).lower())
-
-
-def test_unknown_values_are_refused():
-    with pytest.raises(ValueError, match="'dance' is not one of"):
-        write_prompt(Request("dance"), "train", np.random.default_rng(6))
+def test_a_file_of_prompts_is_read_or_its_fault_is_named(tmp_path):
+    path = tmp_path / "prompts.jsonl"
+    row = {"prompt": "and B?", "before": ["under 5 in A?"], "masks": 2}
+    path.write_text(json.dumps(row | {"expect": "range:loops:B:0:4"}) + "\r\n\n", "utf-8-sig")
+    (case,) = read_prompts(path)
+    assert is_expected([do.Check(quantity="loops", relation="fewer", number=5, subject="B")], case)
+    assert not is_expected(
+        [do.Check(quantity="loops", relation="at_most", number=5, subject="B")], case
+    )
+    path.write_text(json.dumps(row | {"expect": "sing"}))
+    with pytest.raises(InputError, match="line 1"):
+        read_prompts(path)

@@ -9,8 +9,10 @@ import numpy as np
 
 from tubemllm.core.cache import Cache
 from tubemllm.core.model import Model
-from tubemllm.dialogue.dialogue import Dialogue, Reply
-from tubemllm.domain import MODALITIES, VESSELS
+from tubemllm.dialogue.actions import Draw, Refine
+from tubemllm.dialogue.answers import Answers
+from tubemllm.dialogue.chat import Chat, Reply, require_usable_prompt
+from tubemllm.domain import MODALITIES, STRUCTURES, VESSELS
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import ImageLike, Picture, open_picture
 from tubemllm.imaging.read import read_mask, require_same_size
@@ -23,7 +25,6 @@ from tubemllm.pipeline.steps import Pipeline
 if TYPE_CHECKING:
     from tubemllm.biomarkers import Measurements
 
-LONGEST_PROMPT = 2000  # characters
 SHORTEST_SIDE = 32
 
 
@@ -73,10 +74,71 @@ class TubeMLLM:
         `unaided` has the model estimate and judge without exact measurements, as in the paper.
         """
         require_usable_prompt(prompt)
-        pipeline, given = self.look(
-            image, *masks, modality=modality, frame=frame, threshold=threshold
+        return self.chat(
+            image,
+            *masks,
+            modality=modality,
+            frame=frame,
+            reconnect=reconnect,
+            unaided=unaided,
+            threshold=threshold,
+        ).send(prompt)
+
+    def chat(
+        self,
+        image: ImageLike | Picture,
+        *masks: ImageLike,
+        modality: str | None = None,
+        frame: int | None = None,
+        spacing: Spacing | str | None = None,
+        structures: Sequence[str] = (),
+        reconnect: bool = True,
+        unaided: bool = False,
+        threshold: float | None = None,
+    ) -> Chat:
+        """Start a conversation about an image and up to two masks, A and B.
+
+        Parameters
+        ----------
+        image, *masks, modality, frame, reconnect, unaided, threshold
+            As for a call of the model.
+        spacing : str, optional
+            A pixel's size, such as "6um", for lengths. A DICOM file's own by default.
+        structures : sequence of str, optional
+            What each mask is of, such as "veins". All vessels by default.
+
+        Returns
+        -------
+        Chat
+            Its `send` replies to a prompt, and remembers it.
+
+        Raises
+        ------
+        InputError
+            If the image, a mask or an option cannot be used.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> chat = TubeMLLM.load().chat(retina())
+        >>> type(chat.send("How many loops do the veins have?").value)
+        <class 'int'>
+        """
+        structures = tuple(structures) or (VESSELS.name,) * len(masks)
+        if len(structures) != len(masks) or not set(structures) <= STRUCTURES.keys():
+            raise InputError(
+                f"the structures must be one of {', '.join(STRUCTURES)} for each mask, "
+                f"not {list(structures)}"
+            )
+        if not isinstance(spacing, Spacing | None):
+            spacing = parse_spacing(str(spacing))
+        picture = open_picture(image)
+        pixels = picture.frame(frame)
+        pipeline, given = self.look(pixels, *masks, modality=modality, threshold=threshold)
+        measure = partial(
+            self.measure, pixels, modality=modality, spacing=spacing or picture.spacing
         )
-        return Dialogue(pipeline, self.tokenizer, prompt, given, not unaided).reply(reconnect)
+        return Chat(Answers(pipeline, given, measure, reconnect, not unaided), structures)
 
     def segment(
         self,
@@ -111,6 +173,8 @@ class TubeMLLM:
             pipeline, (given,) = self.look(image, mask, modality=modality, frame=frame)
             return pipeline.refine(pipeline.encode_mask(given), reconnect, prompt)
         reply = self(prompt, image, mask, modality=modality, frame=frame, reconnect=reconnect)
+        if reply.actions == (Draw(structure=VESSELS.name),):  # "segment the vessels", with a mask
+            return self.refine(image, mask, None, reconnect, modality=modality, frame=frame)
         return _mask_of(reply, prompt)
 
     def ask(
@@ -194,18 +258,11 @@ class TubeMLLM:
         return self._pipelines.get((pixels, modality), start, self.remembered_images), given
 
 
-def require_usable_prompt(prompt: str) -> None:
-    if not isinstance(prompt, str):
-        raise InputError(f"the prompt must be text, not {type(prompt).__name__}")
-    if not prompt.strip():
-        raise InputError("the prompt is empty")
-    if len(prompt) > LONGEST_PROMPT:
-        raise InputError(f"the prompt has {len(prompt)} characters; the limit is {LONGEST_PROMPT}")
-
-
 def _mask_of(reply: Reply, prompt: str) -> Segmentation:
     if reply.declined:
         raise DeclinedError(f"the model declined {prompt!r}: {reply.text}")
-    if reply.segmentation is None or reply.value is not None:
+    if len(reply.actions) > 1:
+        raise DeclinedError(f"the model read {prompt!r} as several requests; ask for one mask")
+    if reply.segmentation is None or not isinstance(reply.actions[0], Draw | Refine):
         raise DeclinedError(f"the model read {prompt!r} as a question; use `ask` for those")
     return reply.segmentation

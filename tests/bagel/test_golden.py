@@ -14,7 +14,7 @@ from tubemllm import TubeMLLM
 from tubemllm.core.context import Context, text_piece
 from tubemllm.core.guidance import Guidance
 from tubemllm.core.sampler import Sampler
-from tubemllm.dialogue.dialogue import Dialogue
+from tubemllm.dialogue.sentences import SentenceLoop
 from tubemllm.models.bagel.engine import EncodedPicture
 from tubemllm.models.bagel.examples import Example, Target
 from tubemllm.models.bagel.network import unfold
@@ -91,12 +91,12 @@ def test_the_vision_encoder_and_its_connector(engine, cases):
 
 def test_the_text_loop_decodes_greedily(bagel, engine, cases, monkeypatch):
     context = Context.start(engine).read(engine.vision_piece(cases["und.image"][None]))
-    pipeline = SimpleNamespace(context_with=lambda: context, modality="fundus")
+    pipeline = SimpleNamespace(context_with=lambda: context, modality="fundus", model=bagel)
     monkeypatch.setattr(bagel.tokenizer, "prompt", lambda _: turn(cases["und.prompt_ids"]))
     bagel.tokenizer.longest_reply = 5
     heard, said = watch(engine.network.text_embedding), watch(engine.network.text_head)
 
-    Dialogue(pipeline, bagel.tokenizer, "the case's ids stand in for this", [], True).reply()
+    SentenceLoop(pipeline, "the case's ids stand in for this", [], True).actions()
 
     assert_matches(said[0][1], cases["und.logits"])
     assert_matches(torch.cat([logits for _, logits in said]), cases["und.greedy_logits"])

@@ -15,9 +15,9 @@ from tokenizers import ByteLevelBPETokenizer
 from tubemllm import DeclinedError, TubeMLLM, topology
 from tubemllm.core.context import Context
 from tubemllm.datasets.drawn import draw_angiogram
-from tubemllm.dialogue import answers
-from tubemllm.dialogue.prompts import Request
-from tubemllm.dialogue.replies import read_out
+from tubemllm.dialogue import actions as do
+from tubemllm.dialogue import grading
+from tubemllm.dialogue.speaking import Look
 from tubemllm.models.bagel import model as bagel
 from tubemllm.models.bagel.prompts import standard_prompt
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
@@ -40,7 +40,7 @@ def told(monkeypatch):
 
 @pytest.fixture
 def tuned(own_folder):
-    tiny.write_json(own_folder, tubemllm=tiny.OWN | {"knows_replies": True})
+    tiny.write_json(own_folder, tubemllm=tiny.OWN | {"knows_replies": True, "speaks_actions": True})
     return TubeMLLM.load(own_folder)
 
 
@@ -49,8 +49,8 @@ def script(tuned, monkeypatch):
     """Has the random model say these replies."""
 
     def say(*replies):
-        ids = (index for reply in replies for index in tuned.tokenizer.reply(reply)[1:])
-        monkeypatch.setattr(Context, "logits", lambda _: np.eye(96)[next(ids)])
+        ids = (index for reply in replies for index in tuned.tokenizer.reply(reply.tokens())[1:])
+        monkeypatch.setattr(Context, "logits", lambda _: 99 * np.eye(96)[next(ids)])
 
     return say
 
@@ -92,7 +92,7 @@ def test_bfloat16_weights_run_as_bfloat16_and_agree_with_float32(tiny_folder, ow
 
 
 def test_a_tuned_model_names_the_structure_and_draws_from_the_prompt(tuned, script, told):
-    script(answers.drawing(Request("draw.veins"), 0), answers.drawing(Request("refine"), 1))
+    script(do.Draw(structure="veins"), do.Refine())
     assert tuned.segment(IMAGE, "blue ones", modality="fundus").structure == "veins"
     tuned.refine(IMAGE, MASK, "mend it", modality="fundus")
     assert told == [
@@ -100,13 +100,13 @@ def test_a_tuned_model_names_the_structure_and_draws_from_the_prompt(tuned, scri
         (2, tuned.tokenizer.prompt("mend it")),
     ]
 
-    script(answers.refusal(Request("decline.structure"), 0))
-    with pytest.raises(DeclinedError, match="I can only find retinal and coronary vessels, and"):
+    script(do.Decline(reason="structure"))
+    with pytest.raises(DeclinedError, match="I cannot find that structure"):
         tuned.segment(IMAGE, "the liver", modality="fundus")
 
 
 def test_a_count_is_of_the_mask_that_segment_gives(tuned, script, told):
-    script(answers.measured(Request("count.components"), 0))
+    script(do.Count(quantity="components"))
     reply = tuned.ask("How many pieces?", IMAGE, modality="xray")
     mask = tuned.segment(IMAGE, modality="xray").mask
     assert np.array_equal(reply.mask, mask)
@@ -114,22 +114,19 @@ def test_a_count_is_of_the_mask_that_segment_gives(tuned, script, told):
     assert told == [(1, tuned.tokenizer.prompt(standard_prompt("xray", "vessels")))]
 
 
-def test_swapping_two_masks_swaps_the_verdict(tuned, script, monkeypatch):
-    logits, likelihood, verdicts = Context.logits, Context.likelihood, []
+def test_a_verdict_depends_on_the_mask(tuned):
+    pipeline, _ = tuned.look(IMAGE, modality="xray")
+    first, second = (Look(pipeline, mask, False).mean(grading.GOOD) for mask in (MASK, ~MASK))
+    assert 0 < first != second < 1
 
-    def unscripted(context, ids):
-        with monkeypatch.context() as patch:
-            patch.setattr(Context, "logits", logits)
-            return likelihood(context, ids)
 
-    monkeypatch.setattr(Context, "likelihood", unscripted)
-    monkeypatch.setattr("tubemllm.dialogue.replies.read_out", lambda reply, _: (reply[-1], None))
-    # Random weights prefer the verdicts with fewer pieces, so A or B.
-    for masks in ((MASK, ~MASK), (~MASK, MASK), (MASK, MASK)):
-        script(["<choice>"])
-        verdicts.append(tuned.ask("Which?", IMAGE, *masks, modality="xray").text)
-    assert sorted(verdicts[:2]) == ["<A is better>", "<B is better>"]
-    assert verdicts[2] == "<neither is better>"
+def test_a_model_that_was_taught_sentences_still_answers(own_folder, monkeypatch):
+    tiny.write_json(own_folder, tubemllm=tiny.OWN | {"knows_replies": True})
+    model = TubeMLLM.load(own_folder)
+    ids = iter(model.tokenizer.reply(["good", ".", "<=true>", "It", "has", "<loops:A>", "."])[1:])
+    monkeypatch.setattr(Context, "logits", lambda _: np.eye(96)[next(ids)])
+    reply = model.ask("Is it good?", IMAGE, np.zeros_like(MASK), modality="xray")
+    assert (reply.text, reply.value) == ("good. It has 0 loops.", True)
 
 
 def test_every_reply_survives_a_byte_level_tokenizer(tubemdata, tmp_path):
@@ -139,13 +136,11 @@ def test_every_reply_survives_a_byte_level_tokenizer(tubemdata, tmp_path):
     pieces.train_from_iterator(texts, 900, show_progress=False)
     pieces.add_special_tokens(list(tiny.SPECIAL.values()))
     pieces.save(str(tmp_path / "tokenizer.json"))
-    tokenizer = BagelTokenizer(tmp_path, 99, knows_replies=True)
+    tokenizer = BagelTokenizer(tmp_path, 99, knows_replies=True, speaks_actions=True)
 
     for reply in {tuple(sample.reply) for sample in samples}:
         back = tokenizer.tokens(tokenizer.reply(reply)[1:-1])
-        assert read_out(back, lambda *_: 3) == read_out(reply, lambda *_: 3)
-    free = "It is 3.5 mm wide, e.g. here: β0 = 12 (血管)."
-    assert read_out(tokenizer.tokens(tokenizer.prompt(free)), lambda *_: 0)[0] == free
+        assert do.parse(back) == do.parse(reply) != []
     added = json.loads((tmp_path / "tokenizer.json").read_bytes())["added_tokens"]
     typed = tokenizer.prompt(" ".join(tiny.SPECIAL.values()))[1:-1]
     assert not set(typed) & {token["id"] for token in added}

@@ -18,7 +18,7 @@ MODES = {"": False, ", unaided": True}
 
 
 def judgement(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    """The label, other methods' masks and synthetic faults, each alone and in pairs."""
+    """Judge the label, other methods' masks and synthetic faults, each alone and in pairs."""
     if "vessels" not in case.row.labels:
         return
     masks = synthetic_masks(case.label.mask, read_mask(case.other.labels["vessels"]), case.rng)
@@ -26,6 +26,7 @@ def judgement(model: TubeMLLM, case: Case) -> Iterator[Result]:
     scores = {name: case.label.score(mask) for name, mask in masks.items()}
     pairs = [pair for pair in permutations(masks, 2) if is_better(*map(scores.__getitem__, pair))]
     chosen = case.rng.permutation(pairs)[:PAIRS_PER_IMAGE]
+    masks["own"] = model.segment(case.image).mask
 
     for mode, unaided in MODES.items():
 
@@ -34,11 +35,14 @@ def judgement(model: TubeMLLM, case: Case) -> Iterator[Result]:
                 question, case.image, *map(masks.__getitem__, names), unaided=unaided
             ).value
 
-        for name in masks:
+        for name in scores:
             if kind := _kind_of_mask(name, scores[name]):
                 is_right = ask("Is this mask good?", name) is (quality(scores[name]) == "good")
                 title = f"{case.row.modality} quality{mode}: {kind}"
                 yield title, case.row.dataset, {"accuracy": 100 * is_right}
+        is_worse = ask("Which mask is better?", "label", "own") == "B"
+        title = f"{case.row.modality} label called worse than the model's own mask{mode}"
+        yield title, case.row.dataset, {"share": 100 * is_worse}
         for better, worse in chosen:
             first = ask("Which mask is better?", better, worse)
             second = ask("Which mask is better?", worse, better)
@@ -60,7 +64,7 @@ def _kind_of_mask(name: str, scores: dict[str, float]) -> str | None:
 
 
 def counting(model: TubeMLLM, case: Case, medians: dict[str, dict]) -> Iterator[Result]:
-    """Absolute errors of counts, and the accuracy of "more than the training median?"."""
+    """Score counts by their absolute error, and the check "more than the training median?"."""
     if "vessels" not in case.row.labels:
         return
     for quantity, count in COUNTERS.items():
@@ -85,7 +89,7 @@ def counting(model: TubeMLLM, case: Case, medians: dict[str, dict]) -> Iterator[
 
 
 def median_counts(rows: list[Row]) -> dict[str, dict[str, int]]:
-    """For each modality, the median components and loops of the training labels."""
+    """Return each modality's median components and loops in the training labels."""
     medians = {}
     for modality in MODALITIES:
         training = [row for row in rows if (row.split, row.modality) == ("train", modality)]

@@ -1,73 +1,148 @@
 """Does the model understand wordings that it was not trained on, and decline the rest?"""
 
+import json
 import math
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Score
 from tubemllm.datasets import damage
-from tubemllm.datasets.tasks import USUAL_CHECKS
-from tubemllm.dialogue import answers
-from tubemllm.dialogue.dialogue import Reply
-from tubemllm.dialogue.prompts import INTENTS, Request, write_prompt
-from tubemllm.dialogue.replies import read_out
+from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.dialogue import actions as do
+from tubemllm.dialogue.actions import Action
+from tubemllm.dialogue.grammar import HELD_OUT
+from tubemllm.dialogue.planning import Planner
+from tubemllm.dialogue.quantities import BETTI, METRICS
+from tubemllm.domain import FUNDUS, VESSELS, XRAY
+from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.topology import COUNTERS
 
-PROMPTS_PER_FAMILY = {"draw": 200, "decline": 300}
-USUAL_PROMPTS = 80
-FAMILIES = ("draw", "refine", "count", "check", "judge", "choose", "decline")
+UNDERSTOOD, DECLINED = "wordings understood", "out of scope, declined"
+WRONG = "prompts answered wrongly"
+UNBOUNDED = 9999  # as the end of a range in a file of prompts
+
+
+class Wording(NamedTuple):
+    prompts: list[str]  # a conversation, of which the last is scored
+    masks: int
+    modality: str
+    actions: list[Action]  # none if it is to be declined
+
+
+def held_out(split: str) -> list[Wording]:
+    """Return the packaged prompts of `val` or `test`."""
+    found = []
+    for key, conversations in tomllib.loads(HELD_OUT.read_text("utf-8")).items():
+        *words, _, masks, modality = key.split()
+        tokens = [token for word in words for token in _tokens(word)]
+        actions = [] if words == [do.Decline.verb] else do.parse(tokens)
+        found += [Wording(c.split(" => "), int(masks), modality, actions) for c in conversations]
+    return [each for index, each in enumerate(found) if (index % 3 == 2) == (split == "test")]
+
+
+def read_prompts(path: Path) -> list[Wording]:
+    """Read a JSON Lines file of prompts. The docs on benchmarks give its format."""
+    found = []
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        try:
+            if line.strip():
+                row = json.loads(line)
+                prompts, masks = [*row.get("before", []), row["prompt"]], int(row.get("masks", 0))
+                actions = _expected(*row["expect"].split(":"))
+                found.append(Wording(prompts, masks, row.get("modality", FUNDUS.name), actions))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path}, line {number}: cannot use it ({error!r})") from error
+    return found
 
 
 def wordings(model: TubeMLLM, split: str, share: float = 1.0) -> Iterator[Score]:
-    """Asks about the sample photograph, with the packaged model's mask and a shattered copy."""
+    """Score the packaged prompts, or an evenly spread share of them."""
+    return score_wordings(model, held_out(split)[:: math.ceil(1 / share)])
+
+
+def score_wordings(model: TubeMLLM, cases: Iterable[Wording]) -> Iterator[Score]:
+    """Compare the plan that the model makes of each prompt with the right one."""
     rng = np.random.default_rng(0)
-    image = resize(read_image(sample_photograph()), (512, 512))
-    good = TubeMLLM.load(threads=1).segment(image).mask
-    masks = [good, damage.cut(good, 120, rng)]
-    for family in FAMILIES:
-        for index in range(math.ceil(share * PROMPTS_PER_FAMILY.get(family, USUAL_PROMPTS))):
-            request, count = draw_request(family, rng)
-            reply = model(write_prompt(request, split, rng), image, *masks[:count])
-            title = "out of scope, declined" if family == "decline" else "wordings understood"
-            is_right = _is_right(reply, request, masks[:count])
-            yield Score(title, family, str(index), {"accuracy": 100 * is_right})
+    photograph = resize(read_image(sample_photograph()), (512, 512))
+    scenes = {
+        FUNDUS.name: (photograph, model.segment(photograph).mask),
+        XRAY.name: draw_angiogram(rng),
+    }
+    for index, case in enumerate(cases):
+        image, mask = scenes[case.modality]
+        masks = [damage.cut(mask, count, np.random.default_rng(0)) for count in (10, 120)]
+        chat = model.chat(image, *masks[: case.masks], modality=case.modality)
+        chat.recall(case.prompts[:-1])
+        try:
+            plan = chat.plan(case.prompts[-1])
+        except DeclinedError:
+            plan = ()
+        is_right = is_expected(plan, case)
+        yield Score(
+            UNDERSTOOD if case.actions else DECLINED,
+            "all",
+            str(index),
+            {"accuracy": 100 * is_right},
+        )
+        yield Score(WRONG, "all", str(index), {"share": 100 * (bool(plan) and not is_right)})
 
 
-def draw_request(family: str, rng: np.random.Generator) -> tuple[Request, int]:
-    """A request, and how many masks go with it."""
-    intent = str(rng.choice([intent for intent in INTENTS if intent.split(".")[0] == family]))
-    subject, number = "image", int(rng.integers(2, 40))
-    count = {"refine": 1, "judge": 1, "choose": 2, "decline": int(rng.random() < 0.3)}.get(
-        family, 0
-    )
-    if family in ("count", "check"):
-        subject = str(rng.choice(["image", "mask", "A", "B"], p=[0.35, 0.45, 0.1, 0.1]))
-        count = {"image": 0, "mask": 1}.get(subject, 2)
-    if family == "check" and rng.random() < 0.6:
-        quantity, relation, number = USUAL_CHECKS[rng.integers(len(USUAL_CHECKS))]
-        intent = f"check.{quantity}.{relation}"
-    return Request(intent, subject, number), count
+def is_expected(plan: Sequence[Action], case: Wording) -> bool:
+    expected = Planner(case.modality, (VESSELS.name,) * case.masks).plan(case.actions)
+    return len(plan) == len(expected) and all(map(_is_same, plan, expected))
 
 
-def _is_right(reply: Reply, request: Request, masks: list[np.ndarray]) -> bool:
-    family, _, detail = request.intent.partition(".")
-    if family == "decline":
-        return reply.declined
-    if family == "judge":
-        return reply.value is (detail == "good") and "topology" in reply.text
-    if family == "choose":
-        return reply.value == ("A" if detail == "better" else "B")
-    if family in ("draw", "refine"):
-        return reply.text == read_out(answers.drawing(request, len(masks)), lambda *_: 0)[0]
-    named = dict(zip("AB", masks, strict=False))
-    if reply.mask is not None:
-        named["drawn"] = reply.mask
-    if not named:
-        return False
-    expected = answers.measured(request, len(masks))
-    return reply.text == read_out(expected, lambda what, mask: COUNTERS[what](named[mask]))[0]
+def _is_same(found: Action, expected: Action) -> bool:
+    if isinstance(found, do.Check) and isinstance(expected, do.Check):
+        return (found.quantity, found.subject, found.bounds) == (
+            expected.quantity,
+            expected.subject,
+            expected.bounds,
+        )
+    if isinstance(found, do.Judge) and isinstance(expected, do.Judge) and not expected.verdict:
+        return replace(found, verdict="") == expected
+    return found == expected
+
+
+def _tokens(word: str) -> list[str]:
+    name, _, value = word.partition(":")
+    if value.isdecimal():
+        return [f"<{name}>", value]
+    return [f"<{word}>" if value else f"<do:{word}>"]
+
+
+def _expected(*parts: str) -> list[Action]:
+    match parts:
+        case ["decline"]:
+            return []
+        case ["draw", structure]:
+            return [do.Draw(structure=structure.lower())]
+        case ["count", quantity, subject]:
+            return [do.Count(quantity=quantity, subject=subject)]
+        case ["both", subject]:
+            return [do.Count(quantity=BETTI, subject=subject)]
+        case ["range", quantity, subject, least, most]:
+            relation = "at_least" if int(most) == UNBOUNDED else "between"
+            ends = {"number": int(least), "upper": int(most)}
+            return [do.Check(quantity=quantity, subject=subject, relation=relation, **ends)]
+        case ["more" | "fewer" as relation, quantity]:
+            return [do.Compare(quantity=quantity, relation=relation)]
+        case ["measure", name]:
+            return [do.Score(metric=name) if name in METRICS else do.Measure(quantity=name)]
+        case ["better" | "worse" as verdict]:
+            return [do.Choose(verdict=verdict)]
+        case ["eye"]:
+            return [do.Measure(quantity="eye")]
+        case ["judge"]:
+            return [do.Judge(verdict="")]
+        case ["refine" | "modality" as verb]:
+            return [do.ACTIONS[verb]()]
+    raise ValueError(f"unknown expectation {':'.join(parts)}")

@@ -48,14 +48,17 @@ def make_parser() -> argparse.ArgumentParser:
 
     ask = command("ask", "ask", "answer a question about an image and up to two masks")
     ask.add_argument("question", metavar="QUESTION")
-    ask.add_argument("image", type=Path, metavar="IMAGE")
-    ask.add_argument("masks", nargs="*", type=Path, metavar="MASK", help="A, then B")
-    ask.add_argument("--json", action="store_true", help="print text, value and modality as JSON")
-    ask.add_argument("--unaided", action="store_true", help="estimate without exact measurements")
     ask.add_argument("--save-mask", type=Path, metavar="PNG", help="keep the mask that it draws")
-    ask.add_argument("--frame", type=_count, help="of a cine, from 1 (default: the best filled)")
-    _add_threshold(ask)
-    _add_model_options(ask)
+    chat = command("chat", "ask", "talk about an image and up to two masks, a prompt a line")
+    for talk in (ask, chat):
+        talk.add_argument("image", type=Path, metavar="IMAGE")
+        talk.add_argument("masks", nargs="*", type=Path, metavar="MASK", help="A, then B")
+        talk.add_argument("--json", action="store_true", help="print each reply as JSON")
+        talk.add_argument("--unaided", action="store_true", help="answer by looking alone")
+        talk.add_argument("--spacing", help="a pixel's size, such as 6um or 0.2mm")
+        talk.add_argument("--frame", type=_count, help="of a cine, from 1 (default: best filled)")
+        _add_threshold(talk)
+        _add_model_options(talk)
 
     serve = command("serve", "serve", "open a local page to see, ask about and mend masks")
     serve.add_argument(
@@ -106,6 +109,7 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("manifest", type=Path, metavar="MANIFEST")
     evaluate.add_argument("--split", choices=("val", "test"), default="val")
     evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
+    evaluate.add_argument("--prompts", type=Path, metavar="JSONL", help="for the task wordings")
     evaluate.add_argument("--model", help=MODEL_HELP)
 
     benchmark = command("benchmark", "benchmark", "train the baselines, and compare all methods")

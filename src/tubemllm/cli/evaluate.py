@@ -6,7 +6,7 @@ from functools import partial
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark import anatomy, biomarkers, masks, quality, questions
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
-from tubemllm.benchmark.wordings import wordings
+from tubemllm.benchmark.wordings import read_prompts, score_wordings, wordings
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.errors import InputError
 
@@ -38,7 +38,8 @@ def evaluate(options: Namespace) -> int:
     held_out = [row for row in rows if row.split == options.split]
     scores = list(run_tasks([task for name, task in tasks.items() if name in chosen], held_out))
     if "wordings" in chosen:
-        scores += wordings(model, options.split)
+        given = options.prompts and read_prompts(options.prompts)
+        scores += score_wordings(model, given) if given else wordings(model, options.split)
     means = [s for s in scores if not (biomarkers.is_reported_here(s) or s.task in quality.TASKS)]
     print(
         *filter(None, [_report(means), quality.report(scores), biomarkers.report(scores)]), sep="\n"

@@ -5,8 +5,7 @@ from dataclasses import fields
 
 from tubemllm.api import TubeMLLM
 from tubemllm.datasets import tubemdata
-from tubemllm.datasets.manifest import read_manifest, rows_from_folders
-from tubemllm.dialogue.prompts import SPLITS
+from tubemllm.datasets.manifest import SPLITS, read_manifest, rows_from_folders
 from tubemllm.errors import InputError
 from tubemllm.models.families import export as export_graphs
 from tubemllm.models.families import load_settings

@@ -1,7 +1,7 @@
 """What the sampler and the text loop need from an engine, and ONNX Runtime's version of it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -46,25 +46,34 @@ class Engine(Protocol):
 
 
 class OnnxEngine(Generic[Config]):
-    """Runs each part from the graph of its name."""
+    """Runs each part from the graph of its name. Those `on_demand` are loaded when first run."""
 
-    def __init__(self, folder: Path, config: Config, parts: Sequence[str], threads: int) -> None:
-        self.config = config
+    def __init__(
+        self,
+        folder: Path,
+        config: Config,
+        parts: Sequence[str],
+        threads: int,
+        on_demand: Sequence[str] = (),
+    ) -> None:
+        self.config, self._parts = config, {*parts, *on_demand}
         onnxruntime.disable_telemetry_events()  # if it was imported before this package
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or cpu_count()  # its own 0 ignores taskset
         # Each graph has its own threads, which would otherwise spin while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it would keep a plan for every image size
-        self._sessions = {part: _open(folder / f"{part}.onnx", options) for part in parts}
+        self._session = cache(lambda part: _open(folder / f"{part}.onnx", options))
+        for part in parts:
+            self._session(part)
 
     def __getattr__(self, part: str) -> Callable[..., Any]:
-        if part.startswith("_") or part not in self._sessions:
+        if part.startswith("_") or part not in self._parts:
             raise AttributeError(part)
         return partial(self.run, part)
 
     def run(self, part: str, *inputs: np.ndarray) -> Any:
-        session = self._sessions[part]
+        session = self._session(part)
         names = [argument.name for argument in session.get_inputs()]
         outputs = session.run(None, dict(zip(names, inputs, strict=True)))
         return outputs[0] if len(outputs) == 1 else outputs

@@ -72,6 +72,10 @@ class Vocabulary(Protocol):
     longest_reply: int  # in ids
     draws_any_prompt: bool  # it was never taught replies, so it cannot say what a prompt asks for
 
+    @property
+    def speaks_actions(self) -> bool:
+        """Whether its replies are actions. Otherwise they are sentences."""
+
     def __len__(self) -> int:
         """Return the number of ids that the model may say."""
 
@@ -80,7 +84,7 @@ class Vocabulary(Protocol):
     def prompt(self, text: str) -> list[int]: ...
 
     def opening(self, situation: Sequence[str], prompt: str) -> list[int]:
-        """Encode the turns before the model's first reply."""
+        """Encode the turns before a reply that is a sentence."""
 
     def reply(self, tokens: Iterable[str]) -> list[int]: ...
 
@@ -105,3 +109,6 @@ class Model(Protocol):
 
     def encode(self, image: np.ndarray, field: Field, modality: str | None) -> Encoding:
         """Scale, normalise, pad and read an RGB image."""
+
+    def read_prompt(self, prompt: str, pictures: Callable[[], Context]) -> Context:
+        """Read a prompt, for actions to follow. `pictures` reads the image and any masks."""

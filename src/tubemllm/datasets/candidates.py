@@ -1,23 +1,23 @@
 """A source's imperfect masks, and the measured facts that answers are derived from."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
 from tubemllm import topology
-from tubemllm.api import TubeMLLM
 from tubemllm.datasets import damage
 from tubemllm.datasets.sources import Source
-from tubemllm.dialogue.evidence import compare
+from tubemllm.dialogue import grading
+from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.imaging.resize import resize_mask
 
-WINDOW_SHARE = 0.28  # of the source's long side
-WINDOWS = 6
-HARD_FAULTS = ("pruned", "bridges", "other image")  # they leave the component count normal
+if TYPE_CHECKING:
+    from tubemllm.api import TubeMLLM
 
-Window = tuple[int, int, int, int]  # top, left, side, quarter turns
+HARD_FAULTS = ("pruned", "bridges", "other image")  # they leave the component count normal
 
 
 @dataclass
@@ -28,14 +28,13 @@ class Facts:
     modality: str
     split: str
     structures: list[str]
-    # For the whole image (None) and for some windows: each mask's components and loops.
-    counts: dict[Window | None, dict[str, dict[str, int]]] = field(default_factory=dict)
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # components and loops
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # against the label
     evidence: dict[str, dict[str, float]] = field(default_factory=dict)  # against a model's mask
 
 
 def quality(scores: dict[str, float]) -> str | None:
-    """Good, poor, or None for a mask between the two."""
+    """Return "good", "poor", or None for a mask between the two."""
     unmatched, paths, cldice = (scores[k] for k in ("betti0_matching", "correct_paths", "cldice"))
     if unmatched >= 20 or paths <= 40 or cldice <= 60:
         return "poor"
@@ -49,36 +48,55 @@ def is_better(first: dict[str, float], second: dict[str, float]) -> bool:
     )
 
 
-def cut_window(picture: np.ndarray, window: Window | None) -> np.ndarray:
-    if window is None:
-        return picture
-    top, left, side, turns = window
-    return np.ascontiguousarray(np.rot90(picture[top : top + side, left : left + side], turns))
+def grades(scores: dict[str, float]) -> dict[str, float]:
+    """Return the right answers to the questions on a mask's quality."""
+    found = {grading.PATHS.name: scores["correct_paths"]}
+    return found | ({grading.GOOD.name: verdict == "good"} if (verdict := quality(scores)) else {})
 
 
-def random_window(shape: tuple[int, ...], rng: Generator) -> Window:
-    side = min(round(WINDOW_SHARE * max(shape[:2])), *shape[:2])
-    top, left = (int(rng.integers(length - side + 1)) for length in shape[:2])
-    return top, left, side, int(rng.integers(4))
+def count(mask: np.ndarray) -> dict[str, int]:
+    return {quantity: counter(mask) for quantity, counter in topology.COUNTERS.items()}
 
 
 def synthetic_masks(label: np.ndarray, other: np.ndarray, rng: Generator) -> dict[str, np.ndarray]:
-    """Faults from slight to gross. `other` is another image's label."""
+    """Make one mask with each fault, from slight to gross. `other` is another image's label."""
+    return {name: make(label) for name, make in _faults(lambda: other, rng).items()}
 
-    def amount(least: int, most: int) -> int:
-        return int(np.exp(rng.uniform(np.log(least), np.log(most))))
 
-    widened = cv2.dilate(label.view(np.uint8), np.ones((2, 2), np.uint8))
-    return {
-        "widened": damage.add_islands(widened.view(bool), amount(1, 7), rng),
-        "few breaks": damage.cut(label, amount(2, 16), rng),
-        "breaks": damage.cut(label, amount(25, 150), rng),
-        "islands": damage.add_islands(label, amount(22, 120), rng),
-        "bridges": damage.add_bridges(label, amount(15, 200), rng),
-        "pruned": damage.prune(label, amount(4, 50), rng),
-        "pruned:half": damage.keep_one_side(label, rng),
-        "other image": resize_mask(other, label.shape),
+def random_candidate(
+    label: np.ndarray, other: Callable[[], np.ndarray], stored: Sequence[np.ndarray], rng: Generator
+) -> np.ndarray:
+    """Return the label, a stored imperfect mask, or the label with one or two faults."""
+    faults = _faults(other, rng) | {
+        "none": lambda mask: mask,
+        "some breaks": lambda mask: damage.cut(mask, int(rng.integers(8, 40)), rng),
+        "faded": lambda mask: damage.lose_thin_vessels(mask, int(rng.integers(2, 40)), rng),
+        "moved": lambda mask: np.roll(
+            mask[:: rng.choice((1, -1))], rng.integers(12, 90, 2), (0, 1)
+        ),
+        "stored": lambda mask: stored[rng.integers(len(stored))] if len(stored) else mask,
+        "blank": lambda mask: np.full_like(mask, rng.random() < 0.2),
     }
+    weights = dict.fromkeys(faults, 2.0) | {"none": 7, "pruned": 3, "moved": 0.6, "blank": 0.15}
+    shares = np.array(list(weights.values())) / sum(weights.values())
+    for name in rng.choice(list(weights), 1 + (rng.random() < 0.15), p=shares):
+        label = np.ascontiguousarray(faults[name](label))
+    return label
+
+
+def simulated_evidence(
+    scores: dict[str, float], counts: dict[str, int], rng: Generator
+) -> dict[str, float]:
+    """Return what a mask might measure against a model's own, from its scores against a label.
+
+    A model agrees with an expert only in part, and on a strange camera hardly at all. So both
+    shares are scaled down at random, and likeness to the model's own mask is no proof either way.
+    """
+    is_strange = rng.random() < 0.15
+    agreement = rng.uniform(0.1, 0.5) if is_strange else rng.uniform(0.5, 1.05)
+    paths = scores["correct_paths"] * agreement + rng.normal(0, 2)
+    cldice = scores["cldice"] * (0.55 + 0.4 * agreement + rng.normal(0, 0.05))
+    return {**counts, grading.PATHS.name: paths, grading.CLDICE.name: cldice}
 
 
 def add_candidates(
@@ -89,32 +107,45 @@ def add_candidates(
         source.candidates[f"network:{name}"] = probability > rng.uniform(0.4, 0.65)
     names = rng.permutation(list(probabilities))
     source.candidates["reconnected"] = topology.reconnect(probabilities[names[0]]).mask
-    source.candidates |= synthetic_masks(source.label("vessels"), other, rng)
+    source.candidates |= synthetic_masks(source.label(VESSELS.name), other, rng)
     return topology.reconnect(np.mean([probabilities[n] for n in names[1:]], axis=0), 0.4).mask
 
 
-def add_model_masks(source: Source, model: TubeMLLM, rng: Generator) -> np.ndarray:
-    """Returns the model's mask, and adds a rougher cut of it: a strong method's result."""
+def add_model_masks(source: Source, model: "TubeMLLM", rng: Generator) -> np.ndarray:
+    """Return the model's mask, and add a rougher cut of it: a strong method's result."""
     result = model.segment(source.image, modality=source.modality)
     source.candidates["network:tubemllm"] = result.probability > rng.uniform(0.6, 0.9)
     return result.mask
 
 
-def measure(source: Source, own_mask: np.ndarray | None, rng: Generator) -> Facts:
+def measure(source: Source, own_mask: np.ndarray | None) -> Facts:
     """Count in every mask. With the model's `own_mask`, score the candidates too."""
     facts = Facts(source.name, source.modality, source.split, list(source.coverage))
-    tubular = [name for name in source.coverage if name != "disc"]
-    masks = {name: source.mask(name) for name in (*tubular, *source.candidates)}
-    for window in (None, *(random_window(source.image.shape, rng) for _ in range(WINDOWS))):
-        parts = {name: cut_window(mask, window) for name, mask in masks.items()}
-        facts.counts[window] = {
-            name: {quantity: count(part) for quantity, count in topology.COUNTERS.items()}
-            for name, part in parts.items()
-        }
+    tubes = [name for name in source.coverage if STRUCTURES[name].geometry == "tube"]
+    masks = {name: source.mask(name) for name in (*tubes, *source.candidates)}
+    facts.counts = {name: count(mask) for name, mask in masks.items()}
     if own_mask is not None:
-        label, own = topology.Reference(masks["vessels"]), topology.Reference(own_mask)
-        for name in ("vessels", *source.candidates):
+        label, own = topology.Reference(masks[VESSELS.name]), topology.Reference(own_mask)
+        for name in (VESSELS.name, *source.candidates):
             candidate = topology.Reference(masks[name])
             facts.scores[name] = label.score(candidate)
-            facts.evidence[name] = compare(candidate, own)
+            facts.evidence[name] = grading.evidence(candidate, own)
     return facts
+
+
+def _faults(
+    other: Callable[[], np.ndarray], rng: Generator
+) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    def amount(least: int, most: int) -> int:
+        return int(np.exp(rng.uniform(np.log(least), np.log(most))))
+
+    return {
+        "widened": lambda mask: damage.add_islands(damage.widen(mask, 2), amount(1, 7), rng),
+        "few breaks": lambda mask: damage.cut(mask, amount(2, 16), rng),
+        "breaks": lambda mask: damage.cut(mask, amount(25, 150), rng),
+        "islands": lambda mask: damage.add_islands(mask, amount(22, 120), rng),
+        "bridges": lambda mask: damage.add_bridges(mask, amount(15, 200), rng),
+        "pruned": lambda mask: damage.prune(mask, amount(4, 50), rng),
+        "pruned:half": lambda mask: damage.keep_one_side(mask, rng),
+        "other image": lambda mask: resize_mask(other(), mask.shape),
+    }

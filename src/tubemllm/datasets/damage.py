@@ -7,10 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from tubemllm.topology import label_components
+from tubemllm.topology.skeleton import thin
+
+LEAST_KEPT = 0.65  # of a label's area, when it is redrawn without its finest vessels
 
 
 def cut(mask: np.ndarray, count: int, rng: Generator) -> np.ndarray:
-    """Square and round breaks."""
+    """Cut square and round breaks."""
     damaged = mask.astype(np.uint8)
     for x, y in _points_on(mask, count, rng):
         reach = int(rng.integers(1, 7))
@@ -60,6 +63,29 @@ def lose_thin_vessels(mask: np.ndarray, count: int, rng: Generator) -> np.ndarra
     blurred = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), rng.uniform(0.8, 1.5))
     wobble = cv2.resize(rng.normal(0, 0.08, (max(2, count),) * 2), mask.shape[::-1])
     return blurred > np.maximum(rng.uniform(0.25, 0.55) + wobble, 0.1)
+
+
+def widen(mask: np.ndarray, side: int) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
+
+
+def restyle(label: np.ndarray, rng: Generator) -> np.ndarray:
+    """Redraw a label as another expert might: without its finest vessels, thinner or wider.
+
+    This is no fault. Half of the time it returns the label itself.
+    """
+    if rng.random() < 0.5:
+        return label
+    if rng.random() < 0.5:
+        brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(rng.integers(2, 7)),) * 2)
+        trunks = _large_pieces(widen(cv2.erode(label.view(np.uint8), brush), len(brush)) & label)
+        label = trunks if trunks.sum() > LEAST_KEPT * label.sum() else label
+    change = int(rng.choice((-3, -2, 1, 2, 3, 4)))
+    if change > 0:
+        return widen(label, change)
+    return cv2.erode(label.view(np.uint8), np.ones((-change,) * 2, np.uint8)).view(bool) | thin(
+        label
+    )
 
 
 FAULTS: dict[str, Callable[[np.ndarray, int, Generator], np.ndarray]] = {

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tubemllm.dialogue.prompts import SPLITS
 from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.errors import InputError
 from tubemllm.io.files import pair_files
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.io.spreadsheet import find_listed, read_table
 
+SPLITS = ("train", "val", "test")
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
 EYES = ("left", "right")
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them

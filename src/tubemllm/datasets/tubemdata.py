@@ -21,7 +21,7 @@ from tubemllm.datasets.tasks import Sample, SampleWriter
 from tubemllm.errors import InputError
 from tubemllm.io.fingerprint import fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY, SAMPLES, SOURCES = "summary.json", "samples.jsonl", "sources"
 SPLIT_SHARES = {"train": 0.94, "val": 0.03, "test": 0.03}
 MOST_JUDGED = 130  # images of one dataset and split: scoring their masks is the slow part
@@ -85,10 +85,10 @@ class TubeMData:
             raise InputError(
                 f"{folder} is not a finished TubeMData folder: `tubemllm data` builds one"
             ) from error
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise InputError(
                 f"{folder} has TubeMData format {version}, and this release reads "
-                f"{FORMAT_VERSION}: upgrade tubemllm"
+                f"1 and {FORMAT_VERSION}: upgrade tubemllm"
             )
 
     def fingerprint(self) -> str:
@@ -100,8 +100,10 @@ class TubeMData:
 
     def samples(self, split: str) -> list[Sample]:
         with (self.folder / SAMPLES).open(encoding="utf-8") as file:
-            records = map(json.loads, file)
-            return [Sample(**record) for record in records if record["split"] == split]
+            records = [record for record in map(json.loads, file) if record["split"] == split]
+        if self.summary["format_version"] == 1:
+            return [Sample.from_format_1(record) for record in records]
+        return [Sample(**record) for record in records]
 
 
 def _clear(folder: Path) -> None:
@@ -164,7 +166,7 @@ def _facts(
             )
             if model:
                 own_mask = candidates.add_model_masks(source, model, rng)
-        facts.append(candidates.measure(source, own_mask, rng))
+        facts.append(candidates.measure(source, own_mask))
     return facts
 
 

@@ -27,6 +27,9 @@ class AboutMask(About):
 class ToAsk(About):
     prompt: str = Field(examples=["How many loops?"])
     masks: list[Base64Bytes] = Field([], description="A, then B")
+    structures: list[str] = Field([], description="What each mask is of. Default: all vessels")
+    before: list[str] = Field([], max_length=50, description="The conversation's earlier prompts")
+    spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
 
 
 class ToMeasure(About):

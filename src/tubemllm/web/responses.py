@@ -10,7 +10,8 @@ from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.occlusions import Occlusion
 from tubemllm.biomarkers.stenosis import Profile, Stenosis
-from tubemllm.dialogue.dialogue import Reply
+from tubemllm.dialogue.answers import Value
+from tubemllm.dialogue.chat import Reply
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.pipeline.segmentation import Segmentation
 from tubemllm.web import inspection
@@ -75,7 +76,8 @@ class Drawing(Mask, Graded):
 
 class Answer(BaseModel):
     text: str
-    value: bool | int | str | None
+    value: Value
+    values: list[Value] = Field(description="One for each request in the prompt")
     declined: bool
     warnings: list[str]
     drawing: Drawing | None = Field(description="What the model drew in order to reply")
@@ -86,6 +88,7 @@ class Answer(BaseModel):
         return cls(
             text=reply.text,
             value=reply.value,
+            values=list(reply.values),
             declined=reply.declined,
             warnings=reply.warnings,
             drawing=drawing,

@@ -100,9 +100,16 @@ def refine(model: Model, upload: Image, asked: AboutMask) -> Drawing:
 
 @router.post("/images/{image}/ask")
 def ask(model: Model, upload: Image, asked: ToAsk) -> Answer:
-    """Any request about the image and up to two masks."""
-    pixels = upload.pixels(asked.frame)
-    return Answer.of(model(asked.prompt, pixels, *asked.masks, modality=asked.modality))
+    """Any request about the image and up to two masks, alone or in a conversation."""
+    chat = model.chat(
+        upload.pixels(asked.frame),
+        *asked.masks,
+        modality=asked.modality,
+        spacing=asked.spacing or upload.picture.spacing,
+        structures=asked.structures,
+    )
+    chat.recall(asked.before)
+    return Answer.of(chat.send(asked.prompt))
 
 
 @router.post("/images/{image}/measure")

@@ -53,6 +53,7 @@ class BagelConfig:
     threshold: Threshold = 0.5
     longest_reply: Size = 512
     knows_replies: bool = False  # it was taught TubeMData's replies
+    speaks_actions: bool = False  # those were actions, and not the sentences of its format 1
 
     attends_to_image: ClassVar[bool] = True
 

@@ -7,24 +7,24 @@ import numpy as np
 from numpy.random import Generator
 
 from tubemllm.core.sequence import PADDING, Kind
-from tubemllm.datasets.candidates import cut_window
 from tubemllm.datasets.tasks import Sample
 from tubemllm.datasets.tubemdata import TubeMData
-from tubemllm.dialogue.answers import kind_of_image
-from tubemllm.dialogue.replies import drawing_asked_for, is_only_a_drawing
+from tubemllm.dialogue.actions import Draw, Refine, parse
+from tubemllm.domain import VESSELS
 from tubemllm.errors import InputError
 from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
 from tubemllm.models.bagel.network import TOKEN_VALUES
 from tubemllm.models.bagel.pictures import ResizedPicture
-from tubemllm.models.bagel.prompts import WHICH_KIND, standard_prompt
+from tubemllm.models.bagel.prompts import WHICH_KIND, kind_of_image, standard_prompt
 from tubemllm.models.bagel.settings import BagelSettings
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
 from tubemllm.models.nano.mask_batches import weighted_choice
-from tubemllm.models.transcripts import Transcript, conversation, transcript
+from tubemllm.models.transcripts import Transcript, grading_of, reading_of, transcript
 from tubemllm.training.flow_matching import draw_noise
 
 STANDARD_PROMPT_SHARE = 0.25  # of the masks
 WHICH_KIND_SHARE = 0.02  # of the conversations
+GRADING_SHARE = 0.75  # of those whose masks have grades
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Examples:
         self.talks: dict[str, list[Sample]] = {}
         self.drawings: dict[str, list[Sample]] = {}
         for sample in data.samples(split):
-            if source := self.sources.get(sample.source):
+            if sample.reply and (source := self.sources.get(sample.source)):
                 self.talks.setdefault(source.dataset, []).append(sample)
-                if is_only_a_drawing(sample.reply) and _structure(sample) in source.coverage:
+                if _structure(sample) in source.coverage:
                     self.drawings.setdefault(source.dataset, []).append(sample)
 
     def require_enough(self) -> None:
@@ -89,7 +89,7 @@ class Examples:
 
     def _drawing(self, rng: Generator) -> Example:
         sample, settings = self._pick(self.drawings, rng), self.settings
-        source, drawing = self.sources[sample.source], str(drawing_asked_for(sample.reply))
+        source, drawing = self.sources[sample.source], _drawing(sample)
         given = [source.mask(sample.masks[0])] if drawing == "refined" else []
         *pictures, label = self._prepare(source.image, *given, source.label(_structure(sample)))
         is_standard = rng.random() < STANDARD_PROMPT_SHARE
@@ -113,10 +113,12 @@ class Examples:
             answer = say.reply(kind_of_image(source.modality))
             talk = transcript([(say.prompt(WHICH_KIND), False), (answer, True)])
             return Example(self._prepare(source.image), talk=talk)
-        # An unaided answer may be about a window, which is then all that the model is shown.
-        window = None if sample.aided else sample.window
-        pictures = (cut_window(p, window) for p in (source.image, *map(source.mask, sample.masks)))
-        return Example(self._prepare(*pictures), talk=conversation(sample, say, whole=True))
+        if sample.grades and rng.random() < GRADING_SHARE:
+            index = int(rng.integers(len(sample.masks)))
+            pictures = self._prepare(source.image, source.mask(sample.masks[index]))
+            return Example(pictures, talk=grading_of(sample, index, say, rng))
+        pictures = self._prepare(source.image, *map(source.mask, sample.masks))
+        return Example(pictures, talk=reading_of(sample, say))
 
     def _pick(self, datasets: dict[str, list[Sample]], rng: Generator) -> Sample:
         samples = datasets[weighted_choice({name: self.shares[name] for name in datasets}, rng)]
@@ -126,5 +128,15 @@ class Examples:
         return [ResizedPicture.prepare(pixels, self.config) for pixels in pictures]
 
 
+def _drawing(sample: Sample) -> str:
+    """Return what a sample asks to have drawn, if that is all that it asks for."""
+    match parse(sample.reply):
+        case [Draw(structure=structure)]:
+            return structure
+        case [Refine(subject="")] if len(sample.masks) == 1:
+            return "refined"
+    return ""
+
+
 def _structure(sample: Sample) -> str:
-    return str(drawing_asked_for(sample.reply)).replace("refined", "vessels")
+    return _drawing(sample).replace("refined", VESSELS.name)

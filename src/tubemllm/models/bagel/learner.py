@@ -50,7 +50,8 @@ def plan(settings: BagelSettings, origin: Path, device: torch.device) -> Plan:
         if settings.lora_rank:
             weights.add_adapters(outline, settings.lora_rank)
     require_memory(weights.memory_needed(outline, count), device, "each process", SMALLER)
-    config = replace(config, knows_replies=config.knows_replies or settings.conversations > 0)
+    if settings.conversations:
+        config = replace(config, knows_replies=True, speaks_actions=True)
     return Plan(
         origin, partial(BagelLearner, settings, origin=origin, config=config, device=device)
     )

@@ -10,7 +10,6 @@ import numpy as np
 from tubemllm.core.context import Context
 from tubemllm.core.devices import prepare_inference
 from tubemllm.core.model import Assessment, GivenMask, Prediction
-from tubemllm.dialogue.answers import kind_of_image
 from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.imaging.field import Field
 from tubemllm.imaging.resize import resize
@@ -20,7 +19,7 @@ from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.bagel.engine import BagelEngine, EncodedPicture
 from tubemllm.models.bagel.files import load_network, load_vae, stored_bytes
 from tubemllm.models.bagel.pictures import ResizedPicture
-from tubemllm.models.bagel.prompts import WHICH_KIND, standard_prompt
+from tubemllm.models.bagel.prompts import WHICH_KIND, kind_of_image, standard_prompt
 from tubemllm.models.bagel.sampling import guided_sampler
 from tubemllm.models.bagel.tokenizer import BagelTokenizer
 
@@ -50,6 +49,9 @@ class BagelModel:
 
     def encode(self, image: np.ndarray, field: Field, modality: str | None) -> "BagelEncoding":
         return BagelEncoding(self, image, field, modality)
+
+    def read_prompt(self, prompt: str, pictures: Callable[[], Context]) -> Context:
+        return pictures().read_ids(self.tokenizer.prompt(prompt))
 
 
 class BagelEncoding:

@@ -16,6 +16,11 @@ _TOPOLOGY = (
 _FORMAT = "Draw the mask in white on black, aligned with the image."
 
 
+def kind_of_image(modality: str) -> list[str]:
+    """Return the reply to `WHICH_KIND`."""
+    return ["This", "is", *MODALITIES[modality].noun.split(), "."]
+
+
 def standard_prompt(modality: str, drawing: str) -> str:
     """As in the paper, it states the modality, defines the topology and gives the task."""
     if drawing == "refined":

@@ -1,4 +1,4 @@
-"""BAGEL's tokenizer. Our tokens, such as `<loops:A>`, are spelled out in its ordinary pieces.
+"""BAGEL's tokenizer. Our tokens, such as `<do:count>`, are spelled out in its ordinary pieces.
 
 So they need no rows of their own in its embedding, and every tensor keeps its shape.
 """
@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tubemllm.dialogue.replies import is_attached
 from tubemllm.errors import InputError
 from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.nano.tokenizer import open_pieces
@@ -19,7 +18,10 @@ _TOKEN = re.compile(r"<[^<>]+>|[^\s<]*[^\s<.,:;]|\S")
 
 
 class BagelTokenizer:
-    def __init__(self, folder: Path, longest_reply: int, knows_replies: bool) -> None:
+    def __init__(
+        self, folder: Path, longest_reply: int, knows_replies: bool, speaks_actions: bool
+    ) -> None:
+        self.speaks_actions = speaks_actions
         self.longest_reply, self.draws_any_prompt = longest_reply, not knows_replies
         try:
             stored = json.loads((folder / PIECES).read_bytes())
@@ -35,7 +37,7 @@ class BagelTokenizer:
 
     @classmethod
     def load(cls, folder: Path, config: BagelConfig) -> "BagelTokenizer":
-        tokenizer = cls(folder, config.longest_reply, config.knows_replies)
+        tokenizer = cls(folder, config.longest_reply, config.knows_replies, config.speaks_actions)
         if len(tokenizer) > config.vocabulary:
             raise InputError(
                 f"{folder / PIECES} has {len(tokenizer)} tokens, and the model {config.vocabulary}"
@@ -58,7 +60,8 @@ class BagelTokenizer:
         """Token by token, so that a reply's ids begin with those of its beginning."""
         ids, previous = [self.start], ""
         for token in tokens:
-            is_spaced = previous and not is_attached(token, previous)
+            is_attached = token in ".,:;" or (token.isdecimal() and previous.isdecimal())
+            is_spaced = previous and not is_attached
             ids += self._encode(f" {token}" if is_spaced else token)
             previous = token
         return [*ids, self.end]

@@ -15,6 +15,13 @@ from tubemllm.errors import InputError
 from tubemllm.models.nano.config import ModelConfig
 from tubemllm.models.nano.mask_batches import MaskBatch, MaskBatches
 from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.models.nano.text_batches import (
+    GradedMasks,
+    GradingBatches,
+    PackedPrompts,
+    PromptBatches,
+)
+from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.training import processes
 from tubemllm.training.loop import step_generators
 
@@ -27,14 +34,22 @@ class Thumbnails(NamedTuple):
 
 
 class Batch(NamedTuple):
-    masks: MaskBatch
-    thumbnails: Thumbnails | None
+    masks: MaskBatch | None = None
+    thumbnails: Thumbnails | None = None
+    prompts: PackedPrompts | None = None
+    graded: GradedMasks | None = None
 
 
 class Batches(Dataset[Batch]):
     """Indexed by the step. A batch depends on the seed, the step and the rank alone."""
 
-    def __init__(self, sources: list[Source], settings: NanoSettings, config: ModelConfig) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        settings: NanoSettings,
+        config: ModelConfig,
+        tokenizer: Tokenizer,
+    ) -> None:
         if not sources:
             raise InputError("the data has no image in the train split")
         if config.bright_vessels:
@@ -45,16 +60,26 @@ class Batches(Dataset[Batch]):
         for dataset in self.masks.shares:
             for source in self.masks.datasets[dataset]:
                 self.by_modality[source.modality].append(source)
+        self.prompts = PromptBatches(tokenizer) if settings.conversations else None
+        taught = [source for group in self.by_modality.values() for source in group]
+        self.graded = GradingBatches(taught, tokenizer, config) if settings.graded_masks else None
 
     def __getitem__(self, step: int) -> Batch:
         cv2.setNumThreads(1)
         settings = self.settings
         common, rng = step_generators(settings.seed, step, self.rank)
+        if settings.prompts_only:
+            return Batch(prompts=self._prompts(rng))
         size = int(common.choice(settings.crop_sizes))
         size += -size % self.config.patch
         masks = self.masks.draw(size, common.random() < settings.refinement_share, rng)
         has_thumbnails = settings.thumbnails and step % THUMBNAIL_CYCLE == 0
-        return Batch(masks, self._thumbnails(rng) if has_thumbnails else None)
+        thumbnails = self._thumbnails(rng) if has_thumbnails else None
+        graded = self.graded.draw(settings.graded_masks, common, rng) if self.graded else None
+        return Batch(masks, thumbnails, self._prompts(rng), graded)
+
+    def _prompts(self, rng: Generator) -> PackedPrompts | None:
+        return self.prompts.draw(self.settings.conversations, rng) if self.prompts else None
 
     def _thumbnails(self, rng: Generator) -> Thumbnails:
         count = self.settings.thumbnails

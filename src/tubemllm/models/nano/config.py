@@ -18,6 +18,15 @@ THUMBNAIL = 160  # pixels along the picture from which the modality is told
 
 
 @dataclass(frozen=True, kw_only=True)
+class PromptEncoderConfig:
+    pieces: int
+    width: int
+    layers: int
+    heads: int
+    positions: int = 512
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     transformer: TransformerConfig
     patch: int = 32  # pixels along a token's side
@@ -29,7 +38,8 @@ class ModelConfig:
     maps: tuple[str, ...] = ()
     judges: bool = False  # it tells a picture's quality, and which eye it shows
     reply_slots: int = 512  # the reply vocabulary can grow to this without changing a shape
-    word_pieces: int = 0  # the frozen word table's size
+    prompt_encoder: PromptEncoderConfig | None = None
+    word_pieces: int = 0  # the size of the word table that format 1 has in its place
     word_width: int = 96
     # The sampler's times. t = 1 is noise, and the last step ends at 0.
     times: tuple[float, ...] = (1.0, 0.5, 0.25)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import numpy as np
 
@@ -27,6 +28,17 @@ class EncodedImage:
         tokens, self.detail = engine.vision(images)
         self.piece = self.picture(Kind.VISION, tokens)
 
+    def repeated(self, times: int) -> "EncodedImage":
+        """Return the batch with each image that many times in a row."""
+        rows, other = self.engine.array(np.arange(self.batch).repeat(times)), copy(self)
+        other.batch, other._markers, other.detail = (
+            len(rows),
+            self._markers[rows],
+            self.detail[rows],
+        )
+        other.piece = other.picture(Kind.VISION, self.piece.tokens[rows, 1:-1])
+        return other
+
     def picture(self, kind: Kind, patches: Array) -> Piece:
         return picture_piece(self.engine, kind, self.grid, patches, self._markers)
 
@@ -40,8 +52,11 @@ class EncodedImage:
 
     def encode_mask(self, masks: np.ndarray) -> tuple[Piece, Array]:
         """Boolean masks, [batch, row, column], as a clean segment and as a marked latent."""
-        latent = self.engine.mask_encoder(masks[:, None].astype(np.float32))
-        marked = self.engine.concat([latent, fragment_channel(masks)], 1)
+        return self.encode_marked(masks[:, None].astype(np.float32), fragment_channel(masks))
+
+    def encode_marked(self, masks: Array, fragments: Array) -> tuple[Piece, Array]:
+        """Do the same for masks from 0 to 1, [batch, 1, row, column], and their fragments."""
+        marked = self.engine.concat([self.engine.mask_encoder(masks), fragments], 1)
         time = np.zeros(self.batch, np.float32)
         tokens, *_ = self.engine.patch_encoder(marked, marked, self.detail, time)
         return self.picture(Kind.CLEAN_LATENT, tokens), marked

@@ -17,6 +17,7 @@ PARTS = (
     "mask_encoder",
     "mask_decoder",
 )
+PROMPT_ENCODER = "prompt_encoder"  # a further part, which only a prompt needs
 
 
 class NanoEngine(Engine, Protocol):
@@ -26,6 +27,8 @@ class NanoEngine(Engine, Protocol):
     def config(self) -> ModelConfig: ...
 
     def vision(self, images: Array, /) -> tuple[Array, Array]: ...
+
+    def prompt_encoder(self, pieces: Array, positions: Array, owners: Array, /) -> Array: ...
 
     def patch_encoder(
         self, latent: Array, given: Array, detail: Array, time: Array, /

@@ -12,14 +12,15 @@ from torch.export import Dim
 from tubemllm.core.sequence import Kind, Segment, lay_out
 from tubemllm.imaging.normalise import INPUT_CHANNELS
 from tubemllm.models.nano.config import CELL, ModelConfig
-from tubemllm.models.nano.engine import PARTS
+from tubemllm.models.nano.engine import PARTS, PROMPT_ENCODER
 from tubemllm.models.nano.network import WEIGHTS, Network
-from tubemllm.models.nano.quantise import quantise_vision
+from tubemllm.models.nano.quantise import quantise_prompt_encoder, quantise_vision
 
 
 def is_exported(folder: Path) -> bool:
     """Whether every graph was written after the weights."""
-    graphs, saved = [folder / f"{part}.onnx" for part in PARTS], (folder / WEIGHTS).stat().st_mtime
+    graphs = [folder / f"{part}.onnx" for part in _parts(ModelConfig.load(folder))]
+    saved = (folder / WEIGHTS).stat().st_mtime
     return all(graph.exists() and graph.stat().st_mtime >= saved for graph in graphs)
 
 
@@ -27,7 +28,7 @@ def export(folder: Path) -> None:
     network = Network.load(folder)
     examples = _examples(network.config)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    for part in PARTS:
+    for part in _parts(network.config):
         inputs = tuple(tensor for tensor, _ in examples[part])
         shapes = tuple(dict.fromkeys(axes, Dim.DYNAMIC) for _, axes in examples[part])
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -41,6 +42,12 @@ def export(folder: Path) -> None:
         program.save(folder / f"{part}.onnx", external_data=False)
         if part == "vision":
             quantise_vision(folder / "vision.onnx", network.config.patch)
+        elif part == PROMPT_ENCODER:
+            quantise_prompt_encoder(folder / f"{part}.onnx")
+
+
+def _parts(config: ModelConfig) -> tuple[str, ...]:
+    return (*PARTS, PROMPT_ENCODER) if config.prompt_encoder else PARTS
 
 
 def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ...]]]]:
@@ -58,6 +65,7 @@ def _examples(config: ModelConfig) -> dict[str, list[tuple[Tensor, tuple[int, ..
     return {
         "vision": [picture(INPUT_CHANNELS, 1)],
         "text_embedding": [(torch.zeros(1, 5, dtype=torch.int64), (1,))],
+        PROMPT_ENCODER: [(torch.zeros(1, 5, dtype=torch.int64), (1,)) for _ in range(3)],
         "patch_encoder": [
             picture(marked, CELL),
             picture(marked, CELL),

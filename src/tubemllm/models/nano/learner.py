@@ -16,6 +16,7 @@ from tubemllm.core.context import Context
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.datasets.validation import validate
+from tubemllm.dialogue import grading
 from tubemllm.dialogue.replies import WHICH_MODALITY, instruction
 from tubemllm.domain import MODALITIES
 from tubemllm.models.nano import judgement
@@ -26,7 +27,9 @@ from tubemllm.models.nano.model import NanoModel
 from tubemllm.models.nano.objective import Objective
 from tubemllm.models.nano.optimiser import Optimiser
 from tubemllm.models.nano.settings import NanoSettings
-from tubemllm.models.nano.start import starting_point
+from tubemllm.models.nano.start import add_scale, starting_point
+from tubemllm.models.nano.text_batches import conversation_tokens
+from tubemllm.models.nano.text_objective import TextObjective
 from tubemllm.models.nano.vae_training import train_vae
 from tubemllm.models.transcripts import reply_loss, transcript
 from tubemllm.pipeline.steps import Pipeline
@@ -45,7 +48,7 @@ def plan(settings: NanoSettings, origin: Path | None, device: torch.device) -> P
             export(folder)
 
     make_learner = partial(NanoLearner, settings, start_from=origin, device=device)
-    return Plan(origin, make_learner, settings.conversations > 0, finish)
+    return Plan(origin, make_learner, False, finish)
 
 
 class NanoLearner:
@@ -65,8 +68,11 @@ class NanoLearner:
                 self.network.text_head,
             ):
                 part.requires_grad_(False)
+        if settings.prompts_only:
+            self.network.requires_grad_(False).prompt_encoder.requires_grad_(True)
         self.engine = TorchEngine(self.network)
-        self.batches = Batches(data.sources("train"), settings, self.network.config)
+        self.batches = Batches(data.sources("train"), settings, self.network.config, self.tokenizer)
+        self.text = TextObjective(self.engine)
         self._add_tokens()
         self._loader: Iterator[Batch] | None = None
         self.held_out = [s for s in data.sources("val") if s.dataset in self.batches.masks.shares]
@@ -86,10 +92,16 @@ class NanoLearner:
             self._has_fixed_norm = True
         self.network.train().vision.train(not self._has_fixed_norm)
         batch = self._batch(step)
-        losses = Objective(self.engine, self.tokenizer, batch.masks, self.settings).losses(rng)
+        losses = {}
+        if batch.masks:
+            losses |= Objective(self.engine, self.tokenizer, batch.masks, self.settings).losses(rng)
         self.network.vision.eval()  # batch norm must describe the crops alone
         if batch.thumbnails:
             losses["modality"] = MODALITY_WEIGHT * self._modality_loss(batch.thumbnails)
+        if batch.prompts:
+            losses["reading"] = self.settings.reading_weight * self.text.reading_loss(batch.prompts)
+        if batch.graded:
+            losses["grading"] = self.settings.grading_weight * self.text.grading_loss(batch.graded)
         return losses
 
     def _batch(self, step: int) -> Batch:
@@ -129,6 +141,10 @@ class NanoLearner:
                     self.tokenizer.extend(instruction(modality, drawing, style))
         self.tokenizer.extend(judgement.TOKENS if config.judges else ())
         self.tokenizer.extend([WHICH_MODALITY] if self.settings.thumbnails else ())
+        if self.settings.conversations:
+            self.tokenizer.extend(conversation_tokens())
+            for scale in grading.EVIDENCE:
+                add_scale(self.network, self.tokenizer, scale.tokens)
 
     def update(self, step: int, progress: float) -> None:
         processes.average_gradients(self.optimiser.parameters)

@@ -14,6 +14,7 @@ from tubemllm.core.engine import OnnxEngine
 from tubemllm.core.flow import Array
 from tubemllm.core.model import Assessment, GivenMask, Prediction
 from tubemllm.core.sampler import Sampler
+from tubemllm.core.sequence import Segment
 from tubemllm.dialogue.replies import START, WHICH_MODALITY, instruction
 from tubemllm.domain import FUNDUS, STRUCTURES, VESSELS
 from tubemllm.errors import InputError
@@ -22,7 +23,7 @@ from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.models.nano import judgement, quality
 from tubemllm.models.nano.config import CELL, ModelConfig
 from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser, map_logits
-from tubemllm.models.nano.engine import PARTS, NanoEngine
+from tubemllm.models.nano.engine import PARTS, PROMPT_ENCODER, NanoEngine
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.topology import dice
 from tubemllm.topology.fragments import loose_fragments, mask_style
@@ -52,7 +53,7 @@ class NanoModel:
         """Open the folder on ONNX Runtime for the CPU, and on PyTorch for a GPU."""
         engine: NanoEngine
         if device == "cpu":
-            engine = OnnxEngine(folder, ModelConfig.load(folder), PARTS, threads)
+            engine = OnnxEngine(folder, ModelConfig.load(folder), PARTS, threads, [PROMPT_ENCODER])
         else:
             from tubemllm.core.devices import prepare_inference
             from tubemllm.core.torch_engine import TorchEngine
@@ -75,6 +76,12 @@ class NanoModel:
         if config.bright_vessels:
             scaled.pixels = 255 - scaled.pixels
         return NanoEncoding(self.engine, self.tokenizer, scaled, modality)
+
+    def read_prompt(self, prompt: str, pictures: Callable[[], Context]) -> Context:
+        """Read the prompt alone, so that it means the same whatever the pictures show."""
+        pieces = np.array([self.tokenizer.pieces(prompt)], np.int64)
+        tokens = self.engine.prompt_encoder(pieces, np.arange(pieces.size)[None], 0 * pieces)
+        return Context.start(self.engine).read(Piece(Segment.text(pieces), tokens))
 
     def _detect_modality(self, image: np.ndarray, field: Field) -> str:
         """Ask about a thumbnail, since the answer sets the scale of all else."""

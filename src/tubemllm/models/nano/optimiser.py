@@ -11,6 +11,7 @@ from tubemllm.models.nano.settings import NanoSettings
 
 # Embeddings and the first and last layers, which Muon does not suit.
 EDGES = ("text_embedding.replies", "text_head", "label_probe", "write", "time")
+PRETRAINED_TEXT = ("prompt_encoder.layers", "prompt_encoder.embedding_norm")
 DECAY_SHARE = 0.6  # of the run, over which the rate falls to zero
 MOMENTUM = 0.95
 
@@ -62,13 +63,16 @@ class Optimiser:
         self.matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
         pretrained: list[nn.Parameter] = []
+        text: list[nn.Parameter] = []
         for name, weight in network.named_parameters():
             if weight.requires_grad and ".backbone." in name:
                 pretrained.append(weight)
+            elif weight.requires_grad and name.startswith(PRETRAINED_TEXT):
+                text.append(weight)
             elif weight.requires_grad:
                 is_hidden = weight.ndim > 1 and not any(edge in name for edge in EDGES)
                 (self.matrices if is_hidden else others).append(weight)
-        self.parameters = [*self.matrices, *others, *pretrained]
+        self.parameters = [*self.matrices, *others, *pretrained, *text]
         # Muon takes matrices only, so it gets flat views of the convolutions' weights.
         self.views = [_flat(weight.detach()) for weight in self.matrices]
         self.parts = [
@@ -78,6 +82,8 @@ class Optimiser:
         if pretrained:
             group = {"params": pretrained, "share": settings.pretrained_rate}
             self.parts[1].add_param_group(group | {"weight_decay": settings.weight_decay})
+        if text:
+            self.parts[1].add_param_group({"params": text, "share": settings.prompt_encoder_rate})
 
     def step(self, step: int, progress: float) -> None:
         rising = (step + 1) / self.settings.warm_up_steps

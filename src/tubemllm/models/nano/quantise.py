@@ -1,10 +1,15 @@
-"""The vision encoder's graph in 8-bit integers, which makes it three times as fast."""
+"""The two encoders' graphs in 8-bit integers, which makes them smaller and faster."""
 
 import logging
 from pathlib import Path
 
 import numpy as np
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    QuantType,
+    quantize_dynamic,
+    quantize_static,
+)
 
 from tubemllm.domain import FUNDUS
 from tubemllm.imaging.field import find_field
@@ -41,5 +46,13 @@ def quantise_vision(path: Path, patch: int) -> None:
             activation_type=QuantType.QUInt8,
             reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI
         )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def quantise_prompt_encoder(path: Path) -> None:
+    logging.disable(logging.WARNING)
+    try:
+        quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=True)
     finally:
         logging.disable(logging.NOTSET)

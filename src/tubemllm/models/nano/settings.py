@@ -16,7 +16,8 @@ class NanoSettings(RunSettings):
     """The benchmark's baselines take their crops and their budget from these too."""
 
     preset: str = "nano"
-    word_vectors: str = ""  # a Hugging Face repository; empty takes the packaged model's
+    prompt_encoder: str = ""  # a BERT's repository or folder; empty starts a tiny one from scratch
+    prompt_encoder_rate: NonNegative = 0.02  # its learning rate, as a share of the others'
     backbone: str = ""  # a Hugging Face repository with a ResNet-18; empty starts from scratch
     pretrained_rate: NonNegative = 0.3  # the backbone's learning rate, as a share of the others'
     vae_steps: Count = 1500
@@ -29,6 +30,8 @@ class NanoSettings(RunSettings):
     copy_share: NonNegative = 0.0  # of the crops: moved JPEG copies of others, to be drawn alike
     thumbnails: Count = 0  # in every fifth step, to learn the modality from
     keep_language: bool = False  # freezes the transformer and the text layers
+    graded_masks: Count = 0  # in each step, with whole pictures, to learn verdicts and counts from
+    prompts_only: bool = False  # trains the prompt encoder alone, so no mask or verdict changes
 
     objective: Literal["trajectory", "paper"] = "trajectory"
     latent_weight: NonNegative = 0.03
@@ -37,12 +40,17 @@ class NanoSettings(RunSettings):
     cleaning: bool = False  # the last step learns to join each fragment or give it up
     probe_weight: NonNegative = 1.0
     map_weight: NonNegative = 0.2
+    reading_weight: NonNegative = 0.2
+    grading_weight: NonNegative = 0.05
     consistency_weight: NonNegative = 0.3
 
     def __post_init__(self) -> None:
         super().__post_init__()
         are_whole = {size % 32 for size in self.crop_sizes} == {0}
         require(are_whole, "crop_sizes", self.crop_sizes, "multiples of 32")
+        count = self.conversations
+        is_needed = self.prompts_only or self.graded_masks
+        require(count > 0 or not is_needed, "conversations", count, "above 0, to train replies")
         self._require_model_keys(MODEL_SETTINGS)
         config = changed(PRESETS[self.preset], self.model)
         for name in {"field_width", "threshold"} & self.model.keys():

@@ -4,16 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 
 from tubemllm.core.config import changed
 from tubemllm.dialogue.replies import FIRST_TOKENS
 from tubemllm.domain import STRUCTURES
-from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS
-from tubemllm.models.nano.network import WEIGHTS, Network
+from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS, PromptEncoderConfig
+from tubemllm.models.nano.network import Network
+from tubemllm.models.nano.prompt_encoder import read_pretrained
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
-from tubemllm.models.nano.words import reduce_word_vectors
 
 
 def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network, Tokenizer]:
@@ -26,18 +25,31 @@ def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network
         config = replace(
             PRESETS[settings.preset], labels=(first,), maps=(*others,), structures=(*STRUCTURES,)
         )
-        if settings.word_vectors:
-            pieces, vectors = reduce_word_vectors(settings.word_vectors, config.word_width)
-            table = torch.from_numpy(vectors)
-        else:
-            pieces = (PACKAGED_MODEL / WORD_PIECES).read_text("utf-8")
-            table = load_file(PACKAGED_MODEL / WEIGHTS)["text_embedding.word_table"]
-        network = Network(replace(config, word_pieces=len(table), word_width=table.shape[1]))
-        network.text_embedding.word_table.copy_(table)
+        network, pieces = Network(config), (PACKAGED_MODEL / WORD_PIECES).read_text("utf-8")
         if settings.backbone:
             network.vision.backbone.load_pretrained(settings.backbone)
         tokenizer = Tokenizer(pieces, FIRST_TOKENS, config.reply_slots)
+    if settings.conversations and not network.config.prompt_encoder:
+        network, tokenizer = _with_prompt_encoder(network, tokenizer, settings.prompt_encoder)
     network.config = changed(network.config, settings.model)
+    return network, tokenizer
+
+
+def _with_prompt_encoder(
+    before: Network, tokenizer: Tokenizer, source: str
+) -> tuple[Network, Tokenizer]:
+    """Add a pretrained encoder and its word pieces, or a tiny new one. Any word table goes."""
+    sizes, weights = (
+        PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2),
+        {},
+    )
+    if source:
+        sizes, pieces, weights = read_pretrained(source)
+        tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, before.config.reply_slots)
+    network = Network(replace(before.config, prompt_encoder=sizes, word_pieces=0))
+    network.load_state_dict(before.state_dict(), strict=False)
+    if weights:
+        network.prompt_encoder.load_bert(weights)
     return network, tokenizer
 
 

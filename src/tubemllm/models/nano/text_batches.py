@@ -1,137 +1,192 @@
-"""Batches of TubeMData's conversations, and the cross-entropy on their replies."""
+"""What `nano` learns its replies from: prompts alone, and whole pictures with masks to grade.
+
+Both are made afresh for each step, in NumPy, so that worker processes can make them.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from random import Random
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-import torch
 from numpy.random import Generator
-from torch import Tensor
 
-from tubemllm.core.context import Context, Piece
-from tubemllm.core.sequence import Segment
-from tubemllm.core.torch_engine import TorchEngine
-from tubemllm.datasets.candidates import cut_window, random_window
+from tubemllm import topology
+from tubemllm.core.sequence import PADDING
+from tubemllm.datasets import appearance, candidates, damage
 from tubemllm.datasets.sources import Source
-from tubemllm.datasets.tasks import Sample
-from tubemllm.datasets.thumbnails import make_thumbnail
-from tubemllm.dialogue.answers import ASK_TO_COMPARE
-from tubemllm.dialogue.replies import WHICH_MODALITY, situation
-from tubemllm.domain import MODALITIES
+from tubemllm.dialogue import grading
+from tubemllm.dialogue.actions import action_tokens, spell
+from tubemllm.dialogue.grammar import unused_words
+from tubemllm.dialogue.prompts import PromptWriter
+from tubemllm.domain import MODALITIES, VESSELS
+from tubemllm.errors import InputError
 from tubemllm.imaging.normalise import normalise
-from tubemllm.imaging.resize import resize, resize_mask
-from tubemllm.models.nano.config import THUMBNAIL
-from tubemllm.models.nano.encoded_image import EncodedImage
+from tubemllm.imaging.resize import draw_paths, resize
+from tubemllm.models.nano.config import ModelConfig
+from tubemllm.models.nano.encoded_image import fragment_channel
 from tubemllm.models.nano.tokenizer import Tokenizer
-from tubemllm.models.transcripts import Transcript, conversation, reply_loss, transcript
 
-GLIMPSE = 192  # the side of the crop that an unaided question is trained on
-PICTURES = 4  # in a batch of unaided questions or of thumbnails
-GLANCE = (1, 2)  # the patches of each picture that an aided conversation gets
-LENGTH_GROUPS = (0, 0.5, 0.85, 1)  # a batch runs in parts of like length, to save padding
-TOKENS_THAT_MATTER = 3  # about this many in a reply are decisions, and the rest follow
-
-
-def reply_tokens(samples: Sequence[Sample]) -> list[str]:
-    """Every token that these conversations use, but for the evidence."""
-    tokens = {token for sample in samples for token in sample.reply}
-    for modality in MODALITIES:
-        for count in range(3):
-            for aided, whole in ((True, True), (False, True), (False, False)):
-                tokens.update(situation(modality, count, aided, whole))
-    return sorted(tokens | {WHICH_MODALITY, *ASK_TO_COMPARE, *"0123456789"})
+ROW = 256  # tokens; conversations are packed into rows of this length
+MASKS_PER_PICTURE = 4
+AIDED_SHARE = 0.45
+MOST_LABEL_COMPONENTS = 20  # a label with more is too broken to be the measure of good topology
+# How far a right answer's probability spreads to the neighbouring levels, in levels.
+SPREADS = {grading.GOOD: 0.1, grading.PATHS: 1.0, grading.COMPONENTS: 0.5, grading.LOOPS: 0.5}
 
 
-class Conversations:
+def conversation_tokens() -> list[str]:
+    """Return the reply tokens that these batches need, but for the levels of the evidence."""
+    asked = [token for name in MODALITIES for token in grading.questions(name, None)]
+    return [*action_tokens(), *asked, grading.AIDED, *grading.GOOD.tokens]
+
+
+class PackedPrompts(NamedTuple):
+    """Conversations end to end, as [row, token]. Each is a prompt and the reply to it."""
+
+    pieces: np.ndarray  # 0 in a reply
+    ids: np.ndarray  # PADDING in a prompt
+    positions: np.ndarray  # from the conversation's start
+    owners: np.ndarray  # the conversation's number, from 1
+    places: np.ndarray  # the flat indices of the tokens that the model replies to
+    targets: np.ndarray  # and what it is to say at each
+    conversations: int
+
+
+class PromptBatches:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self.words = unused_words(tokenizer.words())
+
+    def draw(self, count: int, rng: Generator) -> PackedPrompts:
+        writer = PromptWriter(Random(int(rng.integers(1 << 62))), words=self.words)
+        written = (writer.write() for _ in range(count))
+        say = self.tokenizer
+        return pack([(say.pieces(t), say.reply([f"<{m}>", *spell(a)])) for t, a, m in written])
+
+
+def pack(conversations: Sequence[tuple[list[int], list[int]]]) -> PackedPrompts:
+    """Pack each prompt's pieces and its reply's ids. The reply's first two ids are given."""
+    fitting = [each for each in conversations if sum(map(len, each)) <= ROW]
+    pieces, ids, positions, owners, targets = np.zeros((5, len(fitting), ROW), np.int64)
+    targets[:], filled = PADDING, np.zeros(len(fitting), int)
+    for owner, (prompt, reply) in enumerate(sorted(fitting, key=lambda c: -len(c[0])), 1):
+        length = len(prompt) + len(reply) - 1
+        row = int(np.argmax(filled + length <= ROW))
+        start, middle, end = filled[row] + np.array([0, len(prompt), length])
+        pieces[row, start:middle], ids[row, start:middle] = prompt, PADDING
+        ids[row, middle:end], targets[row, middle + 1 : end] = reply[:-1], reply[2:]
+        positions[row, start:end], owners[row, start:end] = range(length), owner
+        filled[row] = end
+    rows, places = np.count_nonzero(filled), np.flatnonzero(targets != PADDING)
+    used = (array[:rows].copy() for array in (pieces, ids, positions, owners))
+    return PackedPrompts(*used, places, targets.ravel()[places], len(fitting))  # type: ignore[call-arg]
+
+
+class GradedMasks(NamedTuple):
+    """Pictures of one modality, each followed in `masks` by `MASKS_PER_PICTURE` of its own."""
+
+    images: np.ndarray
+    masks: np.ndarray
+    fragments: np.ndarray  # as `fragment_channel` gives them
+    ids: np.ndarray  # [mask, token]: the measurements, if any, and the questions
+    places: np.ndarray  # [mask, question]: where each question stands
+    targets: np.ndarray  # [mask, question, reply slot]: probabilities; all 0 if it has no answer
+
+
+class GradingBatches:
+    """Experts' masks in several styles, and those masks with faults, scored as they are made."""
+
     def __init__(
-        self,
-        samples: list[Sample],
-        sources: list[Source],
-        engine: TorchEngine,
-        tokenizer: Tokenizer,
+        self, sources: Sequence[Source], tokenizer: Tokenizer, config: ModelConfig
     ) -> None:
-        self.engine, self.tokenizer = engine, tokenizer
-        self.sources = {source.name: source for source in sources}
-        self.by_modality: dict[str, list[Source]] = defaultdict(list)
+        self.tokenizer, self.config = tokenizer, config
+        self.sources: dict[str, list[Source]] = defaultdict(list)
         for source in sources:
-            self.by_modality[source.modality].append(source)
-        self.aided = [sample for sample in samples if sample.aided]
-        unaided = [sample for sample in samples if not sample.aided]
-        by_mask_count = ([s for s in unaided if len(s.masks) == count] for count in range(3))
-        self.unaided = [group for group in by_mask_count if group]
+            is_manual = (
+                VESSELS.name in source.coverage.keys() - source.model_labelled - source.known.keys()
+            )
+            if (
+                is_manual
+                and topology.count_components(source.label(VESSELS.name)) <= MOST_LABEL_COMPONENTS
+            ):
+                self.sources[source.modality].append(source)
+        if not self.sources:
+            raise InputError("the config asks for graded masks, and no train image has a whole one")
 
-    def aided_loss(
-        self, image: EncodedImage, masks: np.ndarray, count: int, rng: Generator
-    ) -> Tensor:
-        """These replies depend on words and measurements only, whatever the pictures show.
+    def draw(self, count: int, common: Generator, rng: Generator) -> GradedMasks:
+        """Make about `count` masks. `common` picks the modality, and so the size."""
+        modality = str(common.choice(list(self.sources)))
+        images, masks, told, targets = [], [], [], []
+        for _ in range(max(1, count // MASKS_PER_PICTURE)):
+            image, label, stored = self._picture(modality, rng)
+            images.append(image)
+            styled = damage.restyle(label, rng)
+            reference, stored = topology.Reference(styled), stored if styled is label else []
+            for _ in range(MASKS_PER_PICTURE):
+                other = lambda: self._label(self._source(modality, rng))  # noqa: E731
+                masks.append(mask := candidates.random_candidate(styled, other, stored, rng))
+                scores = reference.score(reference if mask is styled else mask)
+                counts, known, evidence = candidates.count(mask), candidates.grades(scores), None
+                if rng.random() < AIDED_SHARE:
+                    evidence = candidates.simulated_evidence(scores, counts, rng)
+                told.append(self.tokenizer.reply(grading.questions(modality, evidence))[:-1])
+                targets.append(self._targets(known if evidence else known | counts))
+        asked = len(grading.QUESTIONS)
+        ids = np.zeros((len(told), 3 + len(grading.EVIDENCE) + asked), np.int64)
+        for row, text in zip(ids, told, strict=True):
+            row[: len(text)] = text
+        places = np.array([range(len(text) - asked, len(text)) for text in told])
+        stacked = np.stack([self._pad(mask, modality) for mask in masks])
+        pictures = np.stack(images).astype(np.float16)
+        return GradedMasks(
+            pictures, stacked, fragment_channel(stacked), ids, places, np.stack(targets)
+        )
 
-        So they borrow a few patches from the step's crops, which makes them many times cheaper.
-        """
-        samples = [self.aided[index] for index in rng.integers(len(self.aided), size=count)]
-        transcripts = sorted((self._abridged(s, rng) for s in samples), key=lambda t: len(t.ids))
-        with torch.no_grad():
-            mask_piece, _ = image.encode_mask(masks)
-        losses = []
-        for start, stop in pairwise(sorted({round(count * edge) for edge in LENGTH_GROUPS})):
-            pictures = [image.piece, *[mask_piece] * int(rng.integers(3))]
-            pieces = [self._glance(piece, stop - start, rng) for piece in pictures]
-            losses.append(self._loss(image, pieces, transcripts[start:stop]) * (stop - start))
-        return torch.stack(losses).sum() / count
+    def _source(self, modality: str, rng: Generator) -> Source:
+        return self.sources[modality][rng.integers(len(self.sources[modality]))]
 
-    def unaided_loss(self, common: Generator, rng: Generator) -> Tensor:
-        """A question about a whole image is trained on a crop of it, with the whole's answer."""
-        alike = self.unaided[common.integers(len(self.unaided))]
-        samples = [alike[index] for index in rng.integers(len(alike), size=PICTURES)]
-        images, masks = [], []
-        for sample in samples:
-            source, shape = self.sources[sample.source], (GLIMPSE, GLIMPSE)
-            window = sample.window or random_window(source.image.shape, rng)
-            field = cut_window(source.field_mask, window).view(np.uint8)
-            pixels = resize(cut_window(source.image, window), shape)
-            images.append(normalise(pixels, cv2.resize(field, shape), source.modality))
-            parts = [cut_window(source.mask(name), window) for name in sample.masks]
-            masks.append([resize_mask(part, shape) for part in parts])
-        with torch.no_grad():
-            image = EncodedImage(self.engine, np.stack(images))
-        pieces = [image.encode_mask(np.stack(each))[0] for each in zip(*masks, strict=True)]
-        transcripts = [self._transcript(sample) for sample in samples]
-        return self._loss(image, [image.piece, *pieces], transcripts)
+    def _shape(self, source: Source) -> tuple[int, ...]:
+        scale = self.config.field_width[source.modality] / max(source.field_mask.shape)
+        return tuple(round(scale * side) for side in source.field_mask.shape)
 
-    def modality_loss(self, rng: Generator) -> Tensor:
-        modalities = (list(self.by_modality) * PICTURES)[:PICTURES]
-        groups = [self.by_modality[modality] for modality in modalities]
-        thumbnails = [
-            make_thumbnail(group[rng.integers(len(group))], THUMBNAIL, rng) for group in groups
-        ]
-        image = EncodedImage(self.engine, np.stack(thumbnails))
-        question = self.tokenizer.reply([WHICH_MODALITY]), False
-        answers = [(self.tokenizer.reply([f"<{modality}>"]), True) for modality in modalities]
-        return self._loss(image, [image.piece], [transcript([question, a]) for a in answers])
+    def _label(self, source: Source) -> np.ndarray:
+        shape = self._shape(source)
+        line = draw_paths(source.centrelines[VESSELS.name], shape)
+        return (resize(source.coverage[VESSELS.name], shape) > 127) | line
 
-    def _glance(self, piece: Piece, count: int, rng: Generator) -> Piece:
-        length = len(piece.segment)
-        places = rng.integers(1, length - 1, (count, GLANCE[0] * GLANCE[1] + 2))
-        places[:, 0], places[:, -1] = 0, length - 1
-        tokens = piece.tokens.detach()[rng.integers(len(piece.tokens), size=(count, 1)), places]
-        return Piece(Segment.picture(piece.segment.kind, GLANCE, count), tokens)
+    def _picture(
+        self, modality: str, rng: Generator
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Return a turned picture as the network sees it, its label, and any one stored mask."""
+        source = self._source(modality, rng)
+        shape, turns, step = self._shape(source), int(rng.integers(4)), rng.choice((1, -1))
 
-    def _transcript(self, sample: Sample) -> Transcript:
-        return conversation(sample, self.tokenizer, whole=not sample.window)
+        def placed(picture: np.ndarray) -> np.ndarray:
+            if picture.dtype == bool and picture.shape != shape:
+                picture = resize(picture * np.uint8(255), shape) > 100
+            return np.ascontiguousarray(np.rot90(picture, turns)[:, ::step])
 
-    def _abridged(self, sample: Sample, rng: Generator) -> Transcript:
-        """Most replies are settled by their first words, so the rest is seldom worth reading."""
-        ids, targets = self._transcript(sample)
-        if sample.answer is None and not sample.intent.startswith(("count", "check", "choose")):
-            end = len(ids) - (len(sample.reply) - 2 if rng.random() < 0.8 else 0)
-            return Transcript(ids[:end], targets[:end])
-        return Transcript(ids, targets)
+        pixels = resize(source.image, shape)
+        if rng.random() < 0.5:
+            pixels = appearance.to_bytes(appearance.vary_colour(pixels / np.float32(255), rng, 0.1))
+        padded = (self._pad(placed(each), modality) for each in (pixels, source.field_mask))
+        stored = [mask for name, mask in source.candidates.items() if name.startswith("network")]
+        picked = [placed(stored[rng.integers(len(stored))])] if stored else []
+        return normalise(*padded, modality), placed(self._label(source)), picked  # type: ignore[call-arg]
 
-    def _loss(
-        self, image: EncodedImage, pieces: list[Piece], transcripts: list[Transcript]
-    ) -> Tensor:
-        text = image.text([each.ids for each in transcripts])
-        hidden = Context.start(self.engine, len(transcripts)).read(*pieces, text).at(text)
-        total = reply_loss(self.engine, hidden, transcripts, "sum")
-        return total / (TOKENS_THAT_MATTER * len(transcripts))
+    def _pad(self, picture: np.ndarray, modality: str) -> np.ndarray:
+        side = self.config.field_width[modality]
+        margins = [(0, side + -side % self.config.patch - length) for length in picture.shape[:2]]
+        return np.pad(picture, margins + [(0, 0)] * (picture.ndim - 2))
+
+    def _targets(self, known: dict[str, float]) -> np.ndarray:
+        targets = np.zeros((len(grading.QUESTIONS), self.config.reply_slots), np.float32)
+        for row, scale in zip(targets, grading.QUESTIONS, strict=True):
+            if scale.name in known:
+                away = (np.arange(len(scale.levels)) - scale.place(known[scale.name])) / SPREADS[
+                    scale
+                ]
+                weights = np.exp(-(away**2) / 2)
+                row[[self.tokenizer.ids[token] for token in scale.tokens]] = weights / weights.sum()
+        return targets

@@ -1,4 +1,4 @@
-"""Text to ids: the reply vocabulary comes first, then the word pieces that prompts use."""
+"""Text to numbers: ids for the reply vocabulary, and word pieces for prompts."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,15 +7,17 @@ from typing import Any
 
 import tokenizers
 
+from tubemllm.dialogue.actions import Help
 from tubemllm.dialogue.replies import END, START
 from tubemllm.errors import InputError
 
 WORD_PIECES = "word_pieces.json"
 REPLY_TOKENS = "reply_tokens.json"
+MOST_PIECES = 512  # that the prompt encoder has positions for
 
 
 def open_pieces(stored: str) -> Any:
-    """A Hugging Face tokenizer from its JSON.
+    """Open a Hugging Face tokenizer from its JSON.
 
     Release 1 of `tokenizers` has to compile it. Release 0.23, which `transformers` needs, cannot.
     """
@@ -58,15 +60,33 @@ class Tokenizer:
     def __len__(self) -> int:
         return len(self.reply_tokens)
 
+    @property
+    def piece_count(self) -> int:
+        return len(json.loads(self._stored_pieces)["model"]["vocab"])
+
+    @property
+    def speaks_actions(self) -> bool:
+        return Help().tokens()[0] in self.ids
+
     def can_read(self, prompt: str) -> bool:
-        """Other scripts have no word pieces, so the model would be guessing. β is as in β0."""
+        """Say whether a prompt is short enough and in a script with word pieces. β is as in β0."""
+        if self.speaks_actions and len(self.pieces(prompt)) > MOST_PIECES:
+            return False
         letters = [letter.isascii() or letter == "β" for letter in prompt if letter.isalpha()]
         return 2 * sum(letters) > len(letters)
 
+    def pieces(self, text: str) -> list[int]:
+        """Encode a user's text for the prompt encoder."""
+        return self._pieces.encode(text).ids
+
+    def words(self) -> list[str]:
+        """Return the pieces that are whole words of some length."""
+        pieces = json.loads(self._stored_pieces)["model"]["vocab"]
+        return [piece for piece in pieces if piece.isalpha() and len(piece) > 3]
+
     def prompt(self, text: str) -> list[int]:
-        """A user's text. Nothing that a user types can become a reply token."""
-        pieces = self._pieces.encode(text, add_special_tokens=False).ids
-        return [self.ids[START], *(self._slots + piece for piece in pieces), self.ids[END]]
+        """Encode a user's text for a word table, whose ids follow those of the reply tokens."""
+        return [self.ids[START], *(self._slots + each for each in self.pieces(text)), self.ids[END]]
 
     def opening(self, situation: Sequence[str], prompt: str) -> list[int]:
         if not all(token in self.ids for token in situation):
