@@ -19,7 +19,7 @@ SHIFT, JPEG_QUALITY = 2, 90
 def structures(model: TubeMLLM, case: Case) -> Iterator[Result]:
     """Each structure but the vessels, over the pictures that have it."""
     row, labels = case.row, read_labels(case.row, case.image.shape, max(case.image.shape))
-    wanted = [name for name in model.structures if name in labels or name in row.points]
+    wanted = [name for name in model.model.structures if name in labels or name in row.points]
     if not set(wanted) - {VESSELS.name}:
         return
     pipeline, _ = model.look(case.image)
