@@ -75,8 +75,10 @@ class Batches(Dataset[Batch]):
         masks = self.masks.draw(size, common.random() < settings.refinement_share, rng)
         has_thumbnails = settings.thumbnails and step % THUMBNAIL_CYCLE == 0
         thumbnails = self._thumbnails(rng) if has_thumbnails else None
-        graded = self.graded.draw(settings.graded_masks, common, rng) if self.graded else None
-        return Batch(masks, thumbnails, self._prompts(rng), graded)
+        # The two kinds of text take turns, which leaves more of a run's time to the masks.
+        if self.graded and step % 2:
+            return Batch(masks, thumbnails, graded=self.graded.draw(settings.graded_masks, common, rng))
+        return Batch(masks, thumbnails, self._prompts(rng))
 
     def _prompts(self, rng: Generator) -> PackedPrompts | None:
         return self.prompts.draw(self.settings.conversations, rng) if self.prompts else None
