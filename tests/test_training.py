@@ -20,8 +20,10 @@ from tubemllm.models.families import load_settings
 from tubemllm.models.nano.config import PACKAGED_MODEL
 from tubemllm.models.nano.engine import PARTS
 from tubemllm.models.nano.learner import NanoLearner
+from tubemllm.models.nano.model import NanoModel
 from tubemllm.models.nano.network import Network
 from tubemllm.models.nano.settings import NanoSettings
+from tubemllm.models.nano.text_batches import pack
 from tubemllm.runs.train import claim, train
 from tubemllm.topology import dice
 from tubemllm.training.loop import Trainer
@@ -48,10 +50,11 @@ def trainer(settings, data, path, start_from=None):
 
 
 def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
-    whole = trainer(TINY, tubemdata, tmp_path / "whole")
+    settings = replace(TINY, graded_masks=4)
+    whole = trainer(settings, tubemdata, tmp_path / "whole")
     whole.run()
-    trainer(TINY, tubemdata, tmp_path / "parts").run(stop_at=4)
-    resumed = trainer(TINY, tubemdata, tmp_path / "parts")
+    trainer(settings, tubemdata, tmp_path / "parts").run(stop_at=4)
+    resumed = trainer(settings, tubemdata, tmp_path / "parts")
     assert resumed.log[-1]["step"] == 3
     resumed.run()
 
@@ -61,6 +64,26 @@ def test_a_resumed_run_ends_with_the_same_weights(tubemdata, tmp_path):
     assert "correct_paths" in resumed.log[-1]["validation"]["trees"]
     with pytest.raises(InputError, match="other settings"):
         trainer(replace(TINY, seed=1), tubemdata, tmp_path / "parts")
+
+
+def test_tuning_on_prompts_changes_the_prompt_encoder_alone(tubemdata, tmp_path):
+    trainer(replace(TINY, steps=1), tubemdata, tmp_path / "first").run()
+    start = tmp_path / "first/model"
+    trainer(replace(TINY, steps=2, prompts_only=True), tubemdata, tmp_path / "tuned", start).run()
+    for name, is_kept in (("model.safetensors", True), ("prompt_encoder.safetensors", False)):
+        tuned = (tmp_path / "tuned/model" / name).read_bytes()
+        assert (tuned == (start / name).read_bytes()) == is_kept
+
+
+def test_packed_prompts_are_read_as_each_is_alone(tubemdata):
+    learner = NanoLearner(TINY, tubemdata, None, torch.device("cpu"))
+    learner.network.eval()
+    say, prompts = learner.tokenizer, ["How many loops do the veins have?", "help"]
+    reply = say.reply(["<xray>", "<do:help>"])
+    packed = learner.text.reading_logits(pack([(say.pieces(text), reply) for text in prompts]))
+    for text, logits in zip(prompts, packed[::2].detach(), strict=True):
+        alone = NanoModel(learner.engine, say).read_prompt(text, None).read_ids(reply[:2])
+        np.testing.assert_allclose(logits, alone.logits(), atol=1e-4)
 
 
 def test_a_run_is_not_resumed_with_other_content_of_the_same_name(tubemdata, manifest, tmp_path):
@@ -214,4 +237,4 @@ def test_two_processes_learn_masks_and_replies(tubemdata, tmp_path):
     )
     first, _, last = map(json.loads, (tmp_path / "run/log.jsonl").read_text().splitlines())
     assert last["loss"]["mask"] < first["loss"]["mask"]
-    assert last["loss"]["text"] < 0.5 * first["loss"]["text"]
+    assert last["loss"]["reading"] < 0.5 * first["loss"]["reading"]

@@ -53,6 +53,14 @@ def test_a_photograph_is_segmented_by_prompt_and_measured(client, model, photogr
     assert {line["kind"] for line in found["centrelines"]} == {"artery", "vein"}
 
 
+def test_a_conversation_goes_on_from_its_earlier_prompts(client, model, photograph):
+    image = client.open(encoded(photograph, "PNG"))
+    before = ["What are the Betti numbers of the veins?"]
+    reply = client.post(image, "ask", prompt="and the arteries?", before=before).json
+    arteries = model.segment(photograph, "the arteries")
+    assert reply["value"] == [arteries.components, arteries.loops]
+
+
 def test_a_cine_has_frames_a_spacing_and_a_profile(client, cine):
     opened = client.send("POST", "/api/images", cine).json
     assert (opened["frame_count"], opened["best_frame"]) == (5, 3)

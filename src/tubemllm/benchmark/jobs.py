@@ -100,7 +100,7 @@ class TrainingJob(Job):
     def data(self) -> Path:
         """Rows with the same images and prompts share a folder."""
         images = fingerprint_of_images(self.bench.taught(self.row.modality))
-        name = f"{self.row.modality}-{fingerprint(images, self.row.long_prompts)}"
+        name = f"{self.row.modality}-{fingerprint(images)}"
         return self.bench.folder.data / name
 
     @property

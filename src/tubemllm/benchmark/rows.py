@@ -18,7 +18,6 @@ class TrainedRow:
     network: str = "nano"  # or a baseline: nnunet, fr_unet, afn
     sizes: dict = field(default_factory=dict)  # the baseline's arguments
     modality: str = "fundus"  # of its training images
-    long_prompts: bool = True
 
 
 def trained_rows(size: str = "budget") -> dict[str, TrainedRow]:
@@ -97,7 +96,7 @@ def _nano_rows() -> dict[str, TrainedRow]:
             {"conversations": 0, "refinement_share": 0.0},
         ),
         "no_adaptive_weights": ("λ = 0", {"adaptive_lambda": 0.0}),
-        "short_prompts": ("Short prompts only", {}),
+        "short_prompts": ("Short prompts only", {"long_prompt_share": 0.0}),
         "no_image_attention": (
             "No attention from the latents to the image",
             {"model": full.model | {"attends_to_image": False}},
@@ -108,7 +107,7 @@ def _nano_rows() -> dict[str, TrainedRow]:
         ),
     }
     return {
-        name: TrainedRow(title, replace(full, **changed), long_prompts=name != "short_prompts")
+        name: TrainedRow(title, replace(full, **changed))
         for name, (title, changed) in changes.items()
     }
 

@@ -33,7 +33,7 @@ def build_data(row: TrainedRow, images: list[Row], folder: Path, quick: bool) ->
     recipe = Recipe(samples=SAMPLES if row.modality == "fundus" else 0, drawn_trees=0)
     if quick:
         recipe = replace(recipe, samples=recipe.samples // 100, network_steps=10)
-    build(images, folder, recipe if row.long_prompts else replace(recipe, long_share=0.0))
+    build(images, folder, recipe)
 
 
 def train_row(

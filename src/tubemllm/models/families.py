@@ -61,6 +61,7 @@ def parse_settings(given: dict[str, Any]) -> RunSettings:
     preset, presets = given.get("preset", NanoSettings.preset), [*PRESETS, BAGEL_PRESET]
     if preset not in presets:
         raise InputError(f"preset is {preset!r}, and must be {' or '.join(presets)}")
+    given = {key: value for key, value in given.items() if key != "word_vectors"}  # of format 1
     try:
         return parse(BagelSettings if preset == BAGEL_PRESET else NanoSettings, given)
     except InputError as error:

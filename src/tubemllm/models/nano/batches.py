@@ -60,7 +60,9 @@ class Batches(Dataset[Batch]):
         for dataset in self.masks.shares:
             for source in self.masks.datasets[dataset]:
                 self.by_modality[source.modality].append(source)
-        self.prompts = PromptBatches(tokenizer) if settings.conversations else None
+        self.prompts = (
+            PromptBatches(tokenizer, settings.long_prompt_share) if settings.conversations else None
+        )
         taught = [source for group in self.by_modality.values() for source in group]
         self.graded = GradingBatches(taught, tokenizer, config) if settings.graded_masks else None
 

@@ -30,6 +30,7 @@ class NanoSettings(RunSettings):
     copy_share: NonNegative = 0.0  # of the crops: moved JPEG copies of others, to be drawn alike
     thumbnails: Count = 0  # in every fifth step, to learn the modality from
     keep_language: bool = False  # freezes the transformer and the text layers
+    long_prompt_share: NonNegative = 0.08  # of the conversations: they define their terms
     graded_masks: Count = 0  # in each step, with whole pictures, to learn verdicts and counts from
     prompts_only: bool = False  # trains the prompt encoder alone, so no mask or verdict changes
 

@@ -54,12 +54,12 @@ class PackedPrompts(NamedTuple):
 
 
 class PromptBatches:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, long_share: float) -> None:
+        self.tokenizer, self.long_share = tokenizer, long_share
         self.words = unused_words(tokenizer.words())
 
     def draw(self, count: int, rng: Generator) -> PackedPrompts:
-        writer = PromptWriter(Random(int(rng.integers(1 << 62))), words=self.words)
+        writer = PromptWriter(Random(int(rng.integers(1 << 62))), self.long_share, self.words)
         written = (writer.write() for _ in range(count))
         say = self.tokenizer
         return pack([(say.pieces(t), say.reply([f"<{m}>", *spell(a)])) for t, a, m in written])
