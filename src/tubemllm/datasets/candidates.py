@@ -74,7 +74,7 @@ def random_candidate(
         "moved": lambda mask: np.roll(
             mask[:: rng.choice((1, -1))], rng.integers(12, 90, 2), (0, 1)
         ),
-        "stored": lambda mask: stored[rng.integers(len(stored))] if len(stored) else mask,
+        "stored": lambda mask: stored[int(rng.integers(len(stored)))] if len(stored) else mask,
         "blank": lambda mask: np.full_like(mask, rng.random() < 0.2),
     }
     weights = dict.fromkeys(faults, 2.0) | {"none": 7, "pruned": 3, "moved": 0.6, "blank": 0.15}

@@ -85,7 +85,9 @@ class SentenceLoop:
             return []
         if DECLINED in reply:
             raise DeclinedError(self._text(reply))
-        value = next((VALUES[token] for token in reply if token in VALUES), None)
+        value: bool | int | str | None = next(
+            (VALUES[token] for token in reply if token in VALUES), None
+        )
         if ESTIMATE in reply and (digits := _digits(reply)):
             value = int(digits)
         return [do.Say(text=self._text(reply), value=None if VERDICTS[2] in reply else value)]

@@ -20,7 +20,7 @@ from tubemllm.topology.fragments import loose_fragments
 class EncodedImage:
     """A batch of normalised images, and the maker of the pieces of their sequence."""
 
-    def __init__(self, engine: NanoEngine, images: np.ndarray) -> None:
+    def __init__(self, engine: NanoEngine, images: Array) -> None:
         self.engine = engine
         self.batch = len(images)
         self.grid = images.shape[2] // engine.config.patch, images.shape[3] // engine.config.patch

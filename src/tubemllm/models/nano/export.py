@@ -30,7 +30,9 @@ def export(folder: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     for part in _parts(network.config):
         inputs = tuple(tensor for tensor, _ in examples[part])
-        shapes = tuple(dict.fromkeys(axes, Dim.DYNAMIC) for _, axes in examples[part])
+        shapes: tuple = tuple(dict.fromkeys(axes, Dim.DYNAMIC) for _, axes in examples[part])
+        if part == "vision":  # its levels fit together only if the sides are whole patches
+            shapes = ({axis: network.config.patch * Dim(f"patches{axis}") for axis in (2, 3)},)
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(
                 getattr(network, part), inputs, dynamic_shapes=shapes, verbose=False

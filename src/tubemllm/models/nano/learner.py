@@ -92,7 +92,7 @@ class NanoLearner:
             self._has_fixed_norm = True
         self.network.train().vision.train(not self._has_fixed_norm)
         batch = self._batch(step)
-        losses = {}
+        losses: dict[str, Tensor] = {}
         if batch.masks:
             losses |= Objective(self.engine, self.tokenizer, batch.masks, self.settings).losses(rng)
         self.network.vision.eval()  # batch norm must describe the crops alone

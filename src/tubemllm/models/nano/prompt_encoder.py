@@ -40,7 +40,8 @@ class BertLayer(nn.Module):
 
     def forward(self, tokens: Tensor, is_seen: Tensor) -> Tensor:
         heads = self.projections(tokens).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*heads.unbind(), attn_mask=is_seen)
+        queries, keys, values = heads.unbind()
+        attended = functional.scaled_dot_product_attention(queries, keys, values, is_seen)
         attended = self.attended(attended.transpose(1, 2).flatten(2))
         tokens = self.attention_norm(tokens + self.dropout(attended))
         return self.output_norm(tokens + self.dropout(self.down(functional.gelu(self.up(tokens)))))

@@ -39,16 +39,13 @@ def _with_prompt_encoder(
     before: Network, tokenizer: Tokenizer, source: str
 ) -> tuple[Network, Tokenizer]:
     """Add a pretrained encoder and its word pieces, or a tiny new one. Any word table goes."""
-    sizes, weights = (
-        PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2),
-        {},
-    )
+    sizes = PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2)
     if source:
         sizes, pieces, weights = read_pretrained(source)
         tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, before.config.reply_slots)
     network = Network(replace(before.config, prompt_encoder=sizes, word_pieces=0))
     network.load_state_dict(before.state_dict(), strict=False)
-    if weights:
+    if source:
         network.prompt_encoder.load_bert(weights)
     return network, tokenizer
 

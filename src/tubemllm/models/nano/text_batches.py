@@ -79,8 +79,9 @@ def pack(conversations: Sequence[tuple[list[int], list[int]]]) -> PackedPrompts:
         positions[row, start:end], owners[row, start:end] = range(length), owner
         filled[row] = end
     rows, places = np.count_nonzero(filled), np.flatnonzero(targets != PADDING)
-    used = (array[:rows].copy() for array in (pieces, ids, positions, owners))
-    return PackedPrompts(*used, places, targets.ravel()[places], len(fitting))  # type: ignore[call-arg]
+    pieces, ids, positions, owners = np.stack([pieces, ids, positions, owners])[:, :rows].copy()
+    said = targets.ravel()[places]
+    return PackedPrompts(pieces, ids, positions, owners, places, said, len(fitting))
 
 
 class GradedMasks(NamedTuple):
@@ -117,6 +118,10 @@ class GradingBatches:
     def draw(self, count: int, common: Generator, rng: Generator) -> GradedMasks:
         """Make about `count` masks. `common` picks the modality, and so the size."""
         modality = str(common.choice(list(self.sources)))
+
+        def other() -> np.ndarray:
+            return self._label(self._source(modality, rng))
+
         images, masks, told, targets = [], [], [], []
         for _ in range(max(1, count // MASKS_PER_PICTURE)):
             image, label, stored = self._picture(modality, rng)
@@ -124,7 +129,6 @@ class GradingBatches:
             styled = damage.restyle(label, rng)
             reference, stored = topology.Reference(styled), stored if styled is label else []
             for _ in range(MASKS_PER_PICTURE):
-                other = lambda: self._label(self._source(modality, rng))  # noqa: E731
                 masks.append(mask := candidates.random_candidate(styled, other, stored, rng))
                 scores = reference.score(reference if mask is styled else mask)
                 counts, known, evidence = candidates.count(mask), candidates.grades(scores), None
@@ -170,10 +174,10 @@ class GradingBatches:
         pixels = resize(source.image, shape)
         if rng.random() < 0.5:
             pixels = appearance.to_bytes(appearance.vary_colour(pixels / np.float32(255), rng, 0.1))
-        padded = (self._pad(placed(each), modality) for each in (pixels, source.field_mask))
+        pixels, field = (self._pad(placed(each), modality) for each in (pixels, source.field_mask))
         stored = [mask for name, mask in source.candidates.items() if name.startswith("network")]
         picked = [placed(stored[rng.integers(len(stored))])] if stored else []
-        return normalise(*padded, modality), placed(self._label(source)), picked  # type: ignore[call-arg]
+        return normalise(pixels, field, modality), placed(self._label(source)), picked
 
     def _pad(self, picture: np.ndarray, modality: str) -> np.ndarray:
         side = self.config.field_width[modality]

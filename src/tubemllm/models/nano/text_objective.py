@@ -32,8 +32,8 @@ class TextObjective:
         tokens = torch.where(is_prompt[..., None], encoded.float(), engine.text_embedding(ids))
         layout = self._layout((0, 0), ids.shape[1])
         is_apart = owners[:, None, :, None] != owners[:, None, None, :]
-        bias = layout.bias[:, :1].masked_fill(is_apart, HIDDEN)
-        hidden = self._read(tokens, layout._replace(positions=positions.float(), bias=bias))
+        bias = engine.array(layout.bias)[:, :1].masked_fill(is_apart, HIDDEN)
+        hidden = self._read(tokens, (positions.float(), bias, *layout[2:]))
         return engine.text_head(hidden.flatten(0, 1)[places]).float()
 
     def grading_loss(self, batch: GradedMasks) -> Tensor:
@@ -55,7 +55,7 @@ class TextObjective:
         pictures = [Segment.picture(kind, grid) for kind in kinds]
         return Context.start(self.engine).lay_out(*pictures, Segment.text(np.zeros((1, length))))
 
-    def _read(self, tokens: Tensor, layout: Layout) -> Tensor:
+    def _read(self, tokens: Tensor, layout: tuple) -> Tensor:
         return self.engine.transformer(
             tokens, Context.start(self.engine, len(tokens)).cache, *layout
         )[0]
