@@ -49,9 +49,15 @@ def is_better(first: dict[str, float], second: dict[str, float]) -> bool:
 
 
 def grades(scores: dict[str, float]) -> dict[str, float]:
-    """Return the right answers to the questions on a mask's quality."""
-    found = {grading.PATHS.name: scores["correct_paths"]}
-    return found | ({grading.GOOD.name: verdict == "good"} if (verdict := quality(scores)) else {})
+    """Return the right answers to the questions on a mask's quality.
+
+    A mask that is only just good, or good but for its false loops, is taught no verdict.
+    """
+    found, verdict = {grading.PATHS.name: scores["correct_paths"]}, quality(scores)
+    is_clearly_good = scores["correct_paths"] >= 75 and scores["betti1_number"] <= 10
+    if verdict == "poor" or (verdict and is_clearly_good):
+        found[grading.GOOD.name] = verdict == "good"
+    return found
 
 
 def count(mask: np.ndarray) -> dict[str, int]:
