@@ -108,7 +108,7 @@ class SentenceLoop:
         if self._evidence:
             ids += self.tokenizer.reply(self._first_turn)
             ids += self.tokenizer.reply(_evidence_tokens(self._evidence[::order]))
-        given = map(self.pipeline.encode_mask, self.masks[::order])
+        given = [self.pipeline.encode_mask(mask) for mask in self.masks[::order]]
         return self.pipeline.context_with(*given).read_ids([*ids, *said])
 
     def _speak(self) -> list[str]:
