@@ -57,6 +57,12 @@ class Encoding(Protocol):
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         """Return the structure's probability. Several structures may share a trajectory."""
 
+    def share(self, part: str) -> np.ndarray | None:
+        """Return the probability that a vessel at each pixel is this part, such as a vein.
+
+        It is None for a part that the model draws as a mask of its own.
+        """
+
     def sample_refined(
         self, given: GivenMask, reconnect: bool, prompt: str | None
     ) -> np.ndarray | None:

@@ -43,13 +43,11 @@ def complete(source: Source, model: Model) -> None:
     vessels = masks[VESSELS.name] if masks else source.label(VESSELS.name)
     for record in (STRUCTURES[name] for name in lacking if name != VESSELS.name):
         belief = beliefs[record.name]
-        share = belief / (beliefs[VESSELS.name] + 1e-3)  # of a part, given a vessel
         if record.complement:
-            masks[record.name] = vessels & (belief > SURE / 2) & (share > SURE)
+            masks[record.name] = vessels & (belief > SURE)
         elif record.part_of:
-            masks[record.name] = drawn(record.name, belief)
-            source.known[record.name] = masks[record.name] == (share > 0.5)
-            source.known[record.name] &= abs(share - 0.5) > SURE - 0.5
+            masks[record.name] = drawn(record.name, belief * vessels)
+            source.known[record.name] = np.where(masks[record.name], belief, 1 - belief) > SURE
         elif record.last_step == "pieces" or belief.max() > SURE:
             masks[record.name] = drawn(record.name, belief)
     if FOVEA.name in masks:
@@ -67,14 +65,17 @@ def complete(source: Source, model: Model) -> None:
 def _average(
     source: Source, model: Model, names: list[str], flips: Sequence[tuple[int, ...]]
 ) -> tuple[float, dict[str, np.ndarray]]:
-    """The picture's quality and each structure's probability, over the flipped copies."""
+    """The picture's quality and each structure's probability or share, over flipped copies."""
     qualities, beliefs = [], {name: np.zeros(source.field_mask.shape, np.float32) for name in names}
     for axes in flips:
         pipeline = Pipeline(model, np.flip(source.image, axes).copy(), source.modality)
         qualities.append(pipeline.assess().quality or 0.0)
         scaled = pipeline.scaled
         for name, total in beliefs.items():
-            belief = resize(pipeline.predict(name, False).probability, scaled.field.shape)
+            belief = pipeline.encoding.share(name) if STRUCTURES[name].part_of else None
+            if belief is None:
+                belief = pipeline.predict(name, False).probability
+            belief = resize(belief, scaled.field.shape)
             total += np.flip(scaled.paste(belief), axes).clip(0, 1) / len(flips)
     return float(np.mean(qualities)), beliefs
 

@@ -7,9 +7,10 @@ import numpy as np
 from tubemllm.core.cache import cached
 from tubemllm.core.context import Context
 from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
-from tubemllm.domain import VESSELS
+from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.errors import DeclinedError
 from tubemllm.imaging.field import find_field
+from tubemllm.pipeline.parts import take_part
 from tubemllm.pipeline.segmentation import Segmentation, restore, take_last_step
 from tubemllm.topology import Reference
 
@@ -52,6 +53,10 @@ class Pipeline:
 
     @cached(12)
     def _predict(self, structure: str, reconnect: bool, prompt: str | None) -> Prediction:
+        record = STRUCTURES[structure]
+        if record.part_of and (share := self.encoding.share(structure)) is not None:
+            rest = self.encoding.share(record.complement) if record.complement else None
+            return take_part(self.predict(record.part_of, reconnect), structure, share, rest)
         probability = self.encoding.sample(structure, reconnect, prompt)
         return self._reconnect(probability, structure, reconnect)
 

@@ -72,6 +72,9 @@ class BagelEncoding:
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         return self._brightness(prompt or standard_prompt(self.modality, structure))
 
+    def share(self, part: str) -> None:
+        return None
+
     def sample_refined(self, given: GivenMask, reconnect: bool, prompt: str | None) -> np.ndarray:
         return self._brightness(prompt or standard_prompt(self.modality, "refined"), given.encoded)
 

@@ -79,7 +79,9 @@ class Batches(Dataset[Batch]):
         thumbnails = self._thumbnails(rng) if has_thumbnails else None
         # The two kinds of text take turns, which leaves more of a run's time to the masks.
         if self.graded and step % 2:
-            return Batch(masks, thumbnails, graded=self.graded.draw(settings.graded_masks, common, rng))
+            return Batch(
+                masks, thumbnails, graded=self.graded.draw(settings.graded_masks, common, rng)
+            )
         return Batch(masks, thumbnails, self._prompts(rng))
 
     def _prompts(self, rng: Generator) -> PackedPrompts | None:

@@ -30,7 +30,6 @@ from tubemllm.topology.fragments import loose_fragments, mask_style
 
 # The logits by which the model must disagree with a given mask to add to it, and to take from it.
 TRUST = {"tidy": (1.0, 4.0), "speckled": (0.0, 0.0)}
-CROSSING_MARGIN = 0.0
 LEAST_TRUSTED_DICE = 50  # with the model's own mask
 
 
@@ -115,16 +114,17 @@ class NanoEncoding:
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         if structure not in self.engine.config.maps:
             return _probability(self._drawing(structure).steps, reconnect)
-        record, maps = STRUCTURES[structure], self._drawing(VESSELS.name).maps
-        logits = maps[structure]
-        if self.modality not in record.modalities:
+        return self._map(structure)
+
+    def share(self, part: str) -> np.ndarray | None:
+        return self._map(part) if part in self.engine.config.maps else None
+
+    @cached(6)
+    def _map(self, structure: str) -> np.ndarray:
+        if self.modality not in STRUCTURES[structure].modalities:
             return np.zeros(self.scaled.shape, np.float32)
-        if record.complement:  # a vessel is of the likelier kind, and of both where they cross
-            logits = np.maximum(logits - CROSSING_MARGIN, logits - maps[record.complement])
-        probability = _sigmoid(self.scaled.unpad(cv2.resize(logits, None, fx=CELL, fy=CELL)))
-        if record.part_of:
-            return np.minimum(probability, self.sample(record.part_of, reconnect, prompt))
-        return probability
+        logits = self._drawing(VESSELS.name).maps[structure]
+        return _sigmoid(self.scaled.unpad(cv2.resize(logits, None, fx=CELL, fy=CELL)))
 
     def sample_refined(
         self, given: GivenMask, reconnect: bool, prompt: str | None

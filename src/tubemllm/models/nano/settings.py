@@ -8,7 +8,14 @@ from tubemllm.domain import MODALITIES
 from tubemllm.models.nano.config import PRESETS
 from tubemllm.training.settings import RunSettings
 
-MODEL_SETTINGS = ("times", "start_from_noise", "field_width", "threshold", "attends_to_image")
+MODEL_SETTINGS = (
+    "times",
+    "start_from_noise",
+    "field_width",
+    "threshold",
+    "attends_to_image",
+    "screens_pictures",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
