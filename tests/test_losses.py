@@ -114,3 +114,10 @@ def test_cldice_and_cbdice_follow_their_formulas(tree):
     for loss, (precision, recall) in ((cldice_loss, cl), (cbdice_loss, cb)):
         expected = base.item() - 2 * precision * recall / (precision + recall)
         assert loss(logits, tree).item() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (-1, 1), (1, 2), (0, torch.nan)])
+def test_a_target_outside_0_to_1_is_refused(tree, name, low, high):
+    with pytest.raises(InputError, match="must run from 0 to 1"):
+        LOSSES[name](confident(tree), torch.where(tree > 0, high, low))

@@ -1,10 +1,33 @@
 """Segmentation losses for tubular structures, in plain PyTorch.
 
-Each is a complete training loss with the signature `loss(logits, target) -> scalar`. Both tensors
-are B×1×H×W, on any device; the foreground probability is `logits.sigmoid()`, and `target` runs
-from 0 to 1. Skeletons and distance maps are taken of the masks cut at 0.5, without gradient.
-Where a paper subtracts a score, 1 − score is added instead: the gradient is the same, and a
-perfect prediction costs about 0.
+`LOSSES` holds them by name. Each is a complete training loss, called as `loss(logits, target)`.
+Skeletons and distance maps are taken of the masks cut at 0.5, without gradient. Where a paper
+subtracts a score, 1 − score is added instead: the gradient is the same, and a perfect prediction
+costs about 0.
+
+Parameters
+----------
+logits : (B, 1, H, W) Tensor
+    On any device. The foreground probability is `logits.sigmoid()`.
+target : (B, 1, H, W) Tensor
+    Boolean, or from 0 to 1.
+
+Returns
+-------
+loss : Tensor
+    A float32 scalar.
+
+Raises
+------
+InputError
+    If the shapes are not these, or the target leaves the range from 0 to 1.
+
+Examples
+--------
+>>> target = torch.zeros(1, 1, 16, 16)
+>>> target[..., 6:9, :] = 1
+>>> round(LOSSES["cldice"](40 * target - 20, target).item(), 3)
+0.0
 """
 
 import math
@@ -17,11 +40,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from tubemllm.errors import InputError
-
-from ..topology.skeleton import centreline
+from tubemllm.topology.skeleton import centreline
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
+_ROUNDING = 1e-3  # that resizing a target may leave
 _SKELETON_ROUNDS = 10
 _SOFT_DISTANCE_REACH = 4
 
@@ -112,8 +135,14 @@ def _as_float_pair(logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
             "Logits and target must both be B×1×H×W, "
             f"not {tuple(logits.shape)} and {tuple(target.shape)}."
         )
-    # Sums over a batch overflow half precision.
-    return logits.float(), target.float()
+    logits, target = logits.float(), target.float()  # sums over a batch overflow half precision
+    low, high = (float(end) for end in target.detach().aminmax())
+    if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
+        raise InputError(
+            f"The target must run from 0 to 1, not from {low:g} to {high:g}. "
+            "Divide a mask of 0 and 255 by 255."
+        )
+    return logits, target
 
 
 def _cross_entropy(logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
