@@ -64,3 +64,20 @@ def tubemdata(manifest, tmp_path_factory):
     recipe = Recipe(samples=3000, network_steps=40, drawn_trees=0)
     build(read_manifest(manifest), folder, recipe)
     return TubeMData(folder)
+
+
+@pytest.fixture
+def without_bfloat16(monkeypatch):
+    """A CPU without bfloat16. Inside this as a context, a product in that type fails the test."""
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            result = operation(*args, **(kwargs or {}))
+            if operation.overloadpacket.__name__ in ("mm", "addmm", "bmm", "convolution"):
+                assert result.dtype != torch.bfloat16, operation
+            return result
+
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict)
+    return Watch()

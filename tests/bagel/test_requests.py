@@ -72,7 +72,16 @@ def test_untuned_weights_draw_from_the_prompt_as_it_was_typed(tiny_folder, told)
     assert np.array_equal(again.probability, plain.probability)
 
 
-def test_bfloat16_weights_run_as_bfloat16_and_agree_with_float32(tiny_folder, own_folder):
+def test_a_processor_without_bfloat16_draws_in_float32(tiny_folder, without_bfloat16):
+    model = TubeMLLM.load(tiny_folder)
+    with without_bfloat16:
+        assert model.segment(IMAGE, modality="xray").mask.shape == MASK.shape
+
+
+def test_bfloat16_weights_run_as_bfloat16_and_agree_with_float32(
+    tiny_folder, own_folder, monkeypatch
+):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": True})
     weights = load_file(tiny_folder / "ema.safetensors")
     save_file({n: each.float() for n, each in weights.items()}, own_folder / "ema.safetensors")
     half, single = TubeMLLM.load(tiny_folder), TubeMLLM.load(own_folder)

@@ -155,6 +155,15 @@ def test_the_committed_configs_fit_their_gpus_by_calculation(full_size_folder, n
     assert 30e9 < weights.memory_needed(network, gpus) < 80e9
 
 
+def test_a_processor_without_bfloat16_trains_in_float32(
+    tubemdata, tiny_folder, tmp_path, without_bfloat16
+):
+    learner = trainer(replace(TINY, lora_rank=2), tubemdata, tiny_folder, tmp_path).learner
+    rng = np.random.default_rng(0)
+    with without_bfloat16:
+        assert all(loss.isfinite() for loss in learner.losses(0, 0.0, rng, rng).values())
+
+
 def test_a_run_that_cannot_work_is_refused_before_it_starts(
     manifest, tiny_folder, full_size_folder, tmp_path, monkeypatch
 ):

@@ -23,7 +23,7 @@ class BagelEngine(TorchEngine[BagelNetwork]):
     def __init__(
         self, network: BagelNetwork, vae: Vae, markers: list[int], dtype: torch.dtype
     ) -> None:
-        """`dtype` is that of the products. Norms and the residual stream are always float32."""
+        """Multiply in `dtype`. Norms and the residual stream are always float32."""
         super().__init__(network)
         self.vae, self.markers, self.dtype = vae, np.array([markers]), dtype
 
@@ -36,7 +36,7 @@ class BagelEngine(TorchEngine[BagelNetwork]):
             return self.vae.encode(self.array(pixels), rng)
 
     def decode(self, latent: Array) -> Tensor:
-        """Equation 2, as RGB from 0 to 1."""
+        """Decode a latent to RGB from 0 to 1 (equation 2)."""
         with self._precision():
             return (self.vae.decode(self.array(latent)) / 2 + 0.5).clamp(0, 1)
 
@@ -58,7 +58,7 @@ class BagelEngine(TorchEngine[BagelNetwork]):
 
 
 class EncodedPicture:
-    """Questions read a picture through the vision encoder. Drawing reads its latent as well."""
+    """A picture as vision tokens, for questions, and as a latent too, for drawing."""
 
     def __init__(self, engine: BagelEngine, picture: ResizedPicture) -> None:
         self.engine, self.pixels = engine, picture.for_vae

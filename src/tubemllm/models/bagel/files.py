@@ -38,7 +38,7 @@ def stored_bytes(folder: Path) -> int:
 
 
 def save_network(network: BagelNetwork, origin: Path, folder: Path) -> None:
-    """The VAE, the tokenizer and BAGEL's configs are copied from the folder `origin`."""
+    """Write a model folder, copying the VAE, the tokenizer and BAGEL's configs from `origin`."""
     for path in (*origin.glob("*.json"), *origin.glob("merges.txt"), origin / VAE_WEIGHTS):
         if path.name != OWN_CONFIG:
             shutil.copyfile(path, folder / path.name)
@@ -49,7 +49,7 @@ def save_network(network: BagelNetwork, origin: Path, folder: Path) -> None:
 
 
 def _fill(module: nn.Module, path: Path, device: torch.device) -> None:
-    """Tensor by tensor. On the CPU they stay mapped from the file, and are read when used."""
+    """Load a module tensor by tensor. On the CPU, those of the right type stay mapped."""
     ours = module.state_dict()
     wanted = {stored_name(name): stored_shape(name, each) for name, each in ours.items()}
     # A file cannot be mapped if it is larger than the host's memory, which a GPU does not need.

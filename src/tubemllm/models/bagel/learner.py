@@ -14,6 +14,7 @@ from torch.distributed.checkpoint.state_dict import (
 )
 
 from tubemllm.core.config import changed
+from tubemllm.core.devices import has_bfloat16
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.errors import InputError
 from tubemllm.models.bagel import weights
@@ -49,11 +50,16 @@ def plan(settings: BagelSettings, origin: Path, device: torch.device) -> Plan:
         outline = BagelNetwork(config)
         if settings.lora_rank:
             weights.add_adapters(outline, settings.lora_rank)
-    require_memory(weights.memory_needed(outline, count), device, "each process", SMALLER)
+    needed = weights.memory_needed(outline, count, _precision(settings, device))
+    require_memory(needed, device, "each process", SMALLER)
     config = replace(config, knows_replies=config.knows_replies or settings.conversations > 0)
     return Plan(
         origin, partial(BagelLearner, settings, origin=origin, config=config, device=device)
     )
+
+
+def _precision(settings: BagelSettings, device: torch.device) -> torch.dtype:
+    return getattr(torch, settings.precision) if has_bfloat16(device) else torch.float32
 
 
 class BagelLearner:
@@ -80,7 +86,7 @@ class BagelLearner:
             weights.add_adapters(self.network, settings.lora_rank)
         if settings.activation_checkpointing:
             weights.recompute_activations(self.network)
-        vae, dtype = load_vae(origin, config, device), getattr(torch, settings.precision)
+        vae, dtype = load_vae(origin, config, device), _precision(settings, device)
         engine = BagelEngine(self.network, vae, tokenizer.markers, dtype)
         self.objective = Objective(engine, settings.adaptive_lambda)
         weights.place(self.objective, device)

@@ -13,7 +13,7 @@ TEXT_TOKENS = 600  # a long prompt and its reply
 
 
 def longest_sequence(config: BagelConfig) -> int:
-    """That of a refinement, or of a choice between two masks."""
+    """Count the tokens of a refinement, or of a choice between two masks if that has more."""
     latent = (config.latent_sides[1] // TOKEN_SIDE) ** 2
     vision = (config.vision_sides[1] // config.vision.patch) ** 2
     return max(3 * latent + 2 * vision, 3 * vision) + TEXT_TOKENS
@@ -28,7 +28,7 @@ def to_sample(config: BagelConfig) -> int:
 
 
 def to_learn(config: BagelConfig) -> int:
-    """Each layer's input is kept, and one layer at a time is computed again."""
+    """Estimate training's bytes: each layer's input, and one layer that is computed again."""
     sizes, tokens = config.transformer, longest_sequence(config)
     kept = 4 * sizes.layers * sizes.width
     one_layer = 12 * sizes.mlp_width + 56 * sizes.width

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tubemllm.core.context import Context
-from tubemllm.core.devices import prepare_inference
+from tubemllm.core.devices import has_bfloat16, prepare_inference
 from tubemllm.core.model import Assessment, GivenMask, Prediction
 from tubemllm.dialogue.answers import kind_of_image
 from tubemllm.domain import MODALITIES, STRUCTURES
@@ -35,11 +35,14 @@ class BagelModel:
     def load(cls, folder: Path, threads: int, device: str) -> "BagelModel":
         """Open a folder in BAGEL's layout on PyTorch, if the device has the memory for it."""
         place, config = prepare_inference(device, threads), BagelConfig.load(folder)
-        needed = stored_bytes(folder) + memory.to_sample(config)
+        is_widened = not has_bfloat16(place)  # to float32, which takes twice the memory
+        needed = (stored_bytes(folder) + memory.to_sample(config)) * (1 + is_widened)
         advice = "the packaged model needs far less"
         memory.require_memory(needed, place, f"running {folder}", advice)
         tokenizer = BagelTokenizer.load(folder, config)
         network = load_network(folder, config, place).requires_grad_(False)
+        if is_widened:
+            network.float()
         vae, dtype = load_vae(folder, config, place), network.text_head.weight.dtype
         return cls(BagelEngine(network, vae, tokenizer.markers, dtype), tokenizer)
 

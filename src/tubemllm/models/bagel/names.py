@@ -51,6 +51,6 @@ def stored_name(name: str) -> str:
 
 
 def stored_shape(name: str, tensor: Tensor) -> tuple[int, ...]:
-    """The VAE's attention is stored as 1 × 1 convolutions."""
+    """Return a tensor's shape in the file, where the VAE's attention is 1 × 1 convolutions."""
     is_convolution = ".attentions." in name and tensor.ndim == 2
     return (*tensor.shape, 1, 1) if is_convolution else tuple(tensor.shape)

@@ -15,7 +15,7 @@ TIME_FREQUENCIES = 128
 
 
 def fold(picture: Tensor, patch: int) -> Tensor:
-    """Each patch becomes one cell, whose values run by row, column and channel."""
+    """Turn each patch into one cell, whose values run by row, column and channel."""
     parts = picture.unflatten(2, (-1, patch)).unflatten(4, (-1, patch))
     return parts.permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
 

@@ -12,14 +12,17 @@ from tubemllm.training.flow_matching import add_noise, flow_loss, token_weights
 
 
 class Objective(nn.Module):
-    """A module, because FSDP gathers the weights outside the layers when its root is called."""
+    """Computes the losses of an example.
+
+    A module, because FSDP gathers the weights outside the layers when its root is called.
+    """
 
     def __init__(self, engine: BagelEngine, adaptive_lambda: float) -> None:
         super().__init__()
         self.engine, self.network, self.adaptive_lambda = engine, engine.network, adaptive_lambda
 
     def forward(self, example: Example) -> dict[str, Tensor]:
-        """Each loss is a mean over its tokens."""
+        """Return each loss as a mean over its tokens."""
         engine, target, talk = self.engine, example.target, example.talk
         pictures = [EncodedPicture(engine, picture) for picture in example.pictures]
         pieces = [picture.piece for picture in pictures]
@@ -43,7 +46,10 @@ class Objective(nn.Module):
         return losses
 
     def _conditions(self, pictures: list[EncodedPicture], target: Target) -> list[Piece]:
-        """A dropped piece is still computed: FSDP needs the same gradients in every process."""
+        """Encode the pictures and the prompt, and empty those that are dropped.
+
+        A dropped piece is still computed: FSDP needs the same gradients in every process.
+        """
         pieces = [piece for picture in pictures for piece in picture.for_drawing(target.rng)]
         pieces.append(text_piece(self.engine, [target.prompt]))
         return [

@@ -10,14 +10,14 @@ from tubemllm.models.bagel.config import TOKEN_SIDE, BagelConfig
 
 
 class ResizedPicture(NamedTuple):
-    """Each is [1, 3, row, column], from −1 to 1."""
+    """A picture at both sizes, each as [1, 3, row, column] from −1 to 1."""
 
     for_vae: np.ndarray
     for_vision: np.ndarray
 
     @classmethod
     def prepare(cls, pixels: np.ndarray, config: BagelConfig) -> "ResizedPicture":
-        """From RGB, or from a boolean mask, which keeps its topology."""
+        """Resize an RGB image, or a boolean mask without changing its topology."""
         shape = fitted(pixels.shape, config.latent_sides, TOKEN_SIDE)
         if pixels.dtype == bool:
             pixels = resize_mask(pixels, shape) * np.uint8(255)
@@ -28,7 +28,7 @@ class ResizedPicture(NamedTuple):
 
 
 def fitted(shape: tuple[int, ...], sides: tuple[int, ...], stride: int) -> tuple[int, int]:
-    """BAGEL's rule. Its limit on area lies beyond any size that its grids allow."""
+    """Fit a shape by BAGEL's rule, less its limit on area, which its grids never reach."""
 
     def scaled(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
         height, width = (max(1, round(round(side * factor) / stride)) * stride for side in shape)

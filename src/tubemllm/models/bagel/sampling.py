@@ -16,13 +16,13 @@ from tubemllm.models.bagel.network import TOKEN_VALUES
 
 class BagelDenoiser:
     def __init__(self, engine: BagelEngine, like: np.ndarray) -> None:
-        """For a mask of the size of the pixels `like`."""
+        """Prepare to draw a mask of the size of the pixels `like`."""
         self.engine, self.times = engine, engine.config.times
         rows, columns = (side // TOKEN_SIDE for side in like.shape[2:])
         self.segment = Segment.picture(Kind.NOISY_LATENT, (rows, columns))
 
     def first_latent(self) -> np.ndarray:
-        """Always the same noise, so that a request can be repeated."""
+        """Return the same noise every time, so that a request can be repeated."""
         shape = 1, TOKEN_VALUES, *self.segment.grid
         return np.random.default_rng(0).standard_normal(shape, np.float32)
 

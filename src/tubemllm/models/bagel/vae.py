@@ -30,7 +30,7 @@ class Vae(nn.Module):
 
     @torch.no_grad()
     def encode(self, pixels: Tensor, rng: Generator | None = None) -> Tensor:
-        """A sample of the posterior, or its mean if there is no `rng`."""
+        """Return a sample of the posterior, or its mean if there is no `rng`."""
         latent, log_variance = self.encoder(pixels).float().chunk(2, 1)
         if rng:
             noise = latent.new_tensor(rng.standard_normal(latent.shape))

@@ -26,18 +26,24 @@ def add_adapters(network: BagelNetwork, rank: int) -> LoraModel:
 
 
 def recompute_activations(network: BagelNetwork) -> None:
-    """A wrapping module would change the weights' names."""
+    """Checkpoint each layer in place, since a wrapping module would change the weights' names."""
     for layer in (*network.transformer.layers, *network.vision.encoder.layers):
         layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
 
-def memory_needed(network: BagelNetwork, process_count: int) -> int:
-    """In each process, in bytes."""
+def memory_needed(
+    network: BagelNetwork, process_count: int, dtype: torch.dtype = torch.bfloat16
+) -> int:
+    """Estimate the bytes that each process needs for training."""
 
     def size(module: nn.Module, trained: int) -> int:
-        return sum(w.numel() * (trained if w.requires_grad else 2) for w in module.parameters())
+        return sum(
+            w.numel() * (trained if w.requires_grad else dtype.itemsize)
+            for w in module.parameters()
+        )
 
-    needed = size(network, TRAINED_BYTES) // process_count + memory.to_learn(network.config)
+    activations = memory.to_learn(network.config) * dtype.itemsize // 2
+    needed = size(network, TRAINED_BYTES) // process_count + activations
     if process_count > 1:
         layers = network.transformer.layers
         # What lies outside the layers stays gathered throughout; of the layers, two at a time.
@@ -63,7 +69,7 @@ def place(objective: Objective, device: torch.device) -> None:
 
 
 def gathered(tensors: dict[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
-    """Whole, on the CPU, in the first process alone. Every process has to call this."""
+    """Gather sharded tensors on the first process's CPU. Every process has to call this."""
     kept = {}
     for name, tensor in tensors.items():
         whole = tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
