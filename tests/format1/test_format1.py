@@ -1,0 +1,62 @@
+"""Model folders of format 1 open, and draw what they drew in release 0.1.0.
+
+That release wrote all three files here: `tiny.tar.xz` is a model folder that it trained for 250
+steps on drawn angiograms, and each `.npz` holds what it drew. Never write them with later code.
+The 8-bit vision encoder differs a little between processors, hence the tolerances.
+"""
+
+import io
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tubemllm import TubeMLLM
+from tubemllm.topology import dice
+
+HERE = Path(__file__).parent
+RELEASED_WEIGHTS = "e6f7aa8bde2686728ffad12303cbfaee57815874:src/tubemllm/packaged"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    with tarfile.open(HERE / "tiny.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def drew():
+    return dict(np.load(HERE / "tiny.npz"))
+
+
+def test_a_tiny_folder_draws_and_refines_as_it_did(tiny, drew):
+    model = TubeMLLM.load(tiny)
+    result = model.segment(drew["image"], modality="xray")
+    assert dice(result.mask, drew["vessels"]) > 99
+    assert np.abs(255 * result.probability - drew["probability"]).mean() < 0.5
+    assert result.quality == pytest.approx(drew["quality"], abs=0.01)
+    refined = model.refine(drew["image"], drew["given"], modality="xray")
+    assert dice(refined.mask, drew["refined"]) > 99.5
+
+
+def test_its_weights_load_into_pytorch_too(tiny, drew, monkeypatch):
+    monkeypatch.setattr("tubemllm.core.devices.require_device", lambda _: torch.device("cpu"))
+    result = TubeMLLM.load(tiny, device="cuda").segment(drew["image"], modality="xray")
+    assert dice(result.mask, drew["vessels"]) > 95  # the stored mask is the 8-bit encoder's
+
+
+@pytest.mark.slow
+def test_the_released_weights_draw_each_structure_as_they_did(photograph, tmp_path):
+    command = ["git", "-C", HERE.parents[1], "archive", RELEASED_WEIGHTS]
+    if not shutil.which("git") or (git := subprocess.run(command, capture_output=True)).returncode:
+        pytest.skip("needs git, and a clone whose history reaches back to release 0.1.0")
+    with tarfile.open(fileobj=io.BytesIO(git.stdout)) as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = TubeMLLM.load(tmp_path)
+    for prompt, mask in np.load(HERE / "packaged.npz").items():
+        assert dice(model.segment(photograph, prompt).mask, mask) > 99, prompt
