@@ -13,6 +13,7 @@ import numpy as np
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
 from tubemllm.biomarkers import Measurements, measure_fundus
+from tubemllm.domain import FUNDUS, VESSELS, XRAY
 from tubemllm.imaging.read import read_mask
 from tubemllm.imaging.resize import resize
 from tubemllm.pipeline.measuring import fundus_structures
@@ -22,37 +23,37 @@ DEGREES, SCALE = 30, 0.7
 STEADY = ("density", "tortuosity", "avr")
 SHARED = ("calibre_px", "tortuosity", "branching_points", "segment_length_px")
 COMPARED = {
-    "fundus": ("density", "fractal_dimension", *SHARED, "branching_angle_deg"),
-    "xray": (*SHARED, "max_stenosis_percent"),
+    FUNDUS.name: ("density", "fractal_dimension", *SHARED, "branching_angle_deg"),
+    XRAY.name: (*SHARED, "max_stenosis_percent"),
 }
 NEED_KINDS = ("crae_px", "crve_px", "avr")
 PEER = "lwnet"
 
 
 def invariance(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    """The change in percent when a photograph is turned or shrunk."""
-    if case.row.modality != "fundus":
+    """Yield each biomarker's change in percent when a photograph is turned or shrunk."""
+    if case.row.modality != FUNDUS.name:
         return
-    before = model.measure(case.image, modality="fundus").values
+    before = model.measure(case.image, modality=FUNDUS.name).values
     shape = tuple(round(side * SCALE) for side in case.image.shape[:2])
     changed = {
         f"rotated {DEGREES}°": rotated(case.image),
         f"scaled {SCALE}": resize(case.image, shape),
     }
     for name, image in changed.items():
-        after = model.measure(image, modality="fundus").values
+        after = model.measure(image, modality=FUNDUS.name).values
         pairs = ((column, before[column], after[column]) for column in STEADY)
         changes = {column: 100 * abs(new / old - 1) for column, old, new in pairs if old and new}
         yield f"{INVARIANCE}, {name}", case.row.dataset, changes
 
 
 def agreement(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    """Each value beside the manual mask's, which is under "manual " and the same name.
+    """Yield each biomarker beside the manual mask's, which has "manual " before its name.
 
     Every mask is measured with the model's disc and field, as no dataset labels both.
     """
     labels, modality = case.row.labels, case.row.modality
-    if "vessels" not in labels:
+    if VESSELS.name not in labels:
         return
     columns = COMPARED[modality]
     found = {"ours": model.measure(case.image, modality=modality)}
@@ -60,7 +61,7 @@ def agreement(model: TubeMLLM, case: Case) -> Iterator[Result]:
         found[PEER] = model.measure(case.image, mask=case.predictions[PEER], modality=modality)
     has_kinds = "arteries" in labels and "veins" in labels
     if has_kinds:
-        structures = fundus_structures(model.look(case.image, modality="fundus")[0])
+        structures = fundus_structures(model.look(case.image, modality=FUNDUS.name)[0])
         structures |= {name: read_mask(labels[name]) for name in ("arteries", "veins")}
         manual = measure_fundus(case.label.mask, **structures)
     else:
@@ -75,7 +76,7 @@ def is_reported_here(score: Score) -> bool:
 
 
 def report(scores: Iterable[Score]) -> str:
-    """Changes are medians over all photographs. Agreement is by dataset, then their mean."""
+    """Tabulate the median changes over all photographs, and the agreement by dataset."""
     tasks: dict[str, list[Score]] = defaultdict(list)
     for score in filter(is_reported_here, scores):
         tasks[score.task].append(score)
@@ -109,7 +110,7 @@ def intraclass_correlation(pairs: np.ndarray) -> float:
 
 
 def rotated(image: np.ndarray, degrees: float = DEGREES) -> np.ndarray:
-    """On a black canvas that holds all of it."""
+    """Rotate an image on a black ground that holds all of it."""
     size = np.array(image.shape[1::-1])
     matrix = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), degrees, 1)
     canvas = np.round(np.abs(matrix[:, :2]) @ size).astype(int)

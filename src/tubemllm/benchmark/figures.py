@@ -12,7 +12,8 @@ from tubemllm import topology
 from tubemllm.benchmark.jobs import Bench
 from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import Record, file_name
-from tubemllm.benchmark.tables import compared, estimate, marked_titles
+from tubemllm.benchmark.tables import compared, marked_titles, score_of
+from tubemllm.domain import FUNDUS, VESSELS, XRAY
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.topology.faults import find_breaks, find_false_bridges
@@ -32,19 +33,19 @@ LABEL = "Label"
 def write_figures(records: dict[str, Record], bench: Bench) -> None:
     folder, names = bench.folder.path / "figures", compared(records)
     folder.mkdir(exist_ok=True)
-    titles = marked_titles(records, "fundus")
+    titles = marked_titles(records, FUNDUS.name)
     if charted := [
         replace(records[name], title=titles[name])
         for name in names
-        if estimate(records[name], "fundus, raw", "dice")
+        if score_of(records[name], "fundus, raw", "dice")
     ]:
         _chart(charted).savefig(folder / "fundus.png", dpi=110)
-    firsts = {row.dataset: row for row in reversed(bench.tested("fundus", "xray"))}
+    firsts = {row.dataset: row for row in reversed(bench.tested(FUNDUS.name, XRAY.name))}
     for row in (None, *firsts.values()):
         paths = {records[name].title: bench.folder.mask(name, row) for name in names}
         masks = {title: read_mask(path) for title, path in paths.items() if path.is_file()}
         if row and masks:
-            figure = _faults(row.image, {LABEL: read_mask(row.labels["vessels"])} | masks, LABEL)
+            figure = _faults(row.image, {LABEL: read_mask(row.labels[VESSELS.name])} | masks, LABEL)
             figure.savefig(folder / f"faults-{file_name(row.dataset)}.png", dpi=100)
         elif "model" in records and records["model"].title in masks:  # the sample has no label
             figure = _faults(sample_photograph(), masks, records["model"].title)
@@ -52,7 +53,7 @@ def write_figures(records: dict[str, Record], bench: Bench) -> None:
 
 
 def _faults(image: Path, masks: dict[str, np.ndarray], reference: str) -> Figure:
-    """A close-up of the densest part, as in the paper's Figure 4."""
+    """Draw a close-up of the densest part, as in the paper's Figure 4."""
     truth = masks[reference]
     side = round(CLOSE_UP * min(truth.shape))
     density = cv2.blur(truth.astype(np.float32), (side, side), anchor=(0, 0))[:-side, :-side]
@@ -85,7 +86,7 @@ def _chart(records: list[Record]) -> Figure:
     panels = figure.subplots(1, len(CHARTED), sharey=True)
     for panel, (metric, heading) in zip(panels, CHARTED.items(), strict=True):
         for shift, (way, (shape, colour)) in enumerate(zip(WAYS, WAY_STYLES, strict=True), -1):
-            mean, low, high = np.array([estimate(r, f"fundus, {way}", metric) for r in records]).T
+            mean, low, high = np.array([score_of(r, f"fundus, {way}", metric) for r in records]).T
             places, spread = np.arange(len(records)) + 0.24 * shift, np.abs([low, high] - mean)
             panel.errorbar(mean, places, xerr=spread, fmt=shape, color=colour, ms=4, label=way)
         panel.set_title(heading)

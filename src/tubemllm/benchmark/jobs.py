@@ -80,7 +80,7 @@ class Job:
             yield f"{condition}, {way}", case.row.dataset, case.label.score(mask)
 
     def _keep(self, masks: dict, row: Row | None) -> None:
-        """For the figures, a method's mask as its users get it."""
+        """Save a method's mask as its users get it, for the figures."""
         write_mask(masks[self.usual_way], self.bench.folder.mask(self.name, row))
 
     @property
@@ -98,14 +98,14 @@ class TrainingJob(Job):
 
     @property
     def data(self) -> Path:
-        """Rows with the same images and prompts share a folder."""
+        """The TubeMData folder, which rows with the same images and prompts share."""
         images = fingerprint_of_images(self.bench.taught(self.row.modality))
         name = f"{self.row.modality}-{fingerprint(images, self.row.long_prompts)}"
         return self.bench.folder.data / name
 
     @property
     def run_folder(self) -> Path:
-        """Named after all that the weights depend on, so that a change starts a new run."""
+        """The run's folder, named after all that the weights depend on."""
         row, usual = self.row, NanoSettings(steps=1)
         # A setting that a later release adds must not make finished rows stale.
         given = {each.name: getattr(row.settings, each.name) for each in fields(NanoSettings)}
@@ -132,7 +132,7 @@ class TrainingJob(Job):
 
 @dataclass(frozen=True)
 class ModelJob(Job):
-    """A finished model's masks."""
+    """Scores a finished model's masks."""
 
     model: str | None
 
@@ -154,7 +154,7 @@ class ModelJob(Job):
 
 class UnderstandingJob(ModelJob):
     def fingerprint(self) -> str:
-        """The training labels give the medians, and other methods' masks are judged."""
+        """Add the training labels, which give the medians, and the other masks that are judged."""
         judged = (mask for row in self.bench.tested("fundus") for mask in row.predictions.values())
         taught = fingerprint_of_images(self.bench.taught("fundus"))
         return fingerprint(super().fingerprint(), taught, *judged)
@@ -168,7 +168,7 @@ class UnderstandingJob(ModelJob):
 
 @dataclass(frozen=True)
 class RefinementJob(ModelJob):
-    """The finished model's single step on nnU-Net's raw masks."""
+    """Scores the finished model's refinement of nnU-Net's raw masks."""
 
     nnunet: TrainingJob
 

@@ -7,13 +7,14 @@ import numpy as np
 from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result
+from tubemllm.domain import FUNDUS, VESSELS
 from tubemllm.imaging.read import read_mask
 
 CUTS, CUT_REACH = 30, 4  # thirty squares of 9 × 9 pixels
 
 
 def vessels(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    if "vessels" in case.row.labels:
+    if VESSELS.name in case.row.labels:
         for name, reconnect in (("", True), (", not reconnected", False)):
             mask = model.segment(case.image, reconnect=reconnect).mask
             yield f"{case.row.modality} vessels{name}", case.row.dataset, case.label.score(mask)
@@ -29,7 +30,7 @@ def structures(model: TubeMLLM, case: Case) -> Iterator[Result]:
 
 def modality(model: TubeMLLM, case: Case) -> Iterator[Result]:
     images = {"modality": case.image}
-    if case.row.modality == "fundus":
+    if case.row.modality == FUNDUS.name:
         images["modality, red-free"] = case.image[..., 1]
     for name, image in images.items():
         is_right = model.segment(image).modality == case.row.modality
@@ -37,7 +38,7 @@ def modality(model: TubeMLLM, case: Case) -> Iterator[Result]:
 
 
 def refinement(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    if "vessels" not in case.row.labels:
+    if VESSELS.name not in case.row.labels:
         return
     dataset, label = case.row.dataset, case.label
     cut = label.mask.copy()

@@ -9,7 +9,7 @@ import numpy as np
 from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.rows import FIELD_WIDTH
-from tubemllm.domain import MODALITIES
+from tubemllm.domain import MODALITIES, VESSELS
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.pipeline.segmentation import restore, take_last_step
@@ -33,18 +33,18 @@ def of_baseline(predictor: "Predictor", image: np.ndarray, modality: str) -> dic
     # A dual threshold leaves out some pixels that are above the lower one.
     drawn, threshold = predictor.network.binarise(probability), predictor.network.threshold
     belief = np.where(drawn, probability, np.minimum(probability, np.float32(threshold)))
-    joined = restore(take_last_step(belief, "vessels", modality, threshold, True), scaled).mask
+    joined = restore(take_last_step(belief, VESSELS.name, modality, threshold, True), scaled).mask
     return _three_ways(predictor.raw_mask(probability, scaled), joined, scaled, modality)
 
 
 def of_given(mask: np.ndarray, image: np.ndarray, modality: str) -> dict[str, np.ndarray]:
-    """With no probabilities to follow, reconnection closes the shortest gaps."""
+    """Return a finished mask three ways. Without probabilities, the shortest gaps are closed."""
     scaled = _scaled(image, modality)
     reduced = scaled.reduce_mask(mask)
     distance = cv2.distanceTransform((~reduced).view(np.uint8), cv2.DIST_L2, 3)
     belief = np.where(reduced, 1, np.exp(-distance / FADE) / 2)
     joined = restore(
-        take_last_step(belief, "vessels", modality, 0.5, True), scaled, (mask, reduced)
+        take_last_step(belief, VESSELS.name, modality, 0.5, True), scaled, (mask, reduced)
     ).mask
     return _three_ways(mask, joined, scaled, modality)
 
@@ -56,7 +56,7 @@ def _scaled(image: np.ndarray, modality: str) -> ScaledImage:
 def _three_ways(
     raw: np.ndarray, joined: np.ndarray, scaled: ScaledImage, modality: str
 ) -> dict[str, np.ndarray]:
-    """A fragment is small if reconnection would drop it, failing a bridge."""
+    """Name the three masks. A deleted fragment is one that reconnection would join or drop."""
     count, pieces = topology.label_components(raw)
     areas = np.bincount(pieces[raw], minlength=count + 1)
     is_kept = areas >= MODALITIES[modality].smallest_kept * scaled.scale**2

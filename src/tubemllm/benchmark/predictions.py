@@ -11,6 +11,7 @@ from tubemllm.benchmark.jobs import Bench, Job
 from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.datasets.manifest import Row
+from tubemllm.domain import FUNDUS, XRAY
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_image, read_mask, require_same_size
 from tubemllm.io.files import pair_files
@@ -25,13 +26,13 @@ class PredictionsJob(Job):
     def from_folders(cls, bench: Bench, title: str, folders: list[Path]) -> "PredictionsJob":
         masks: dict[Path, Path] = {}
         for folder in folders:
-            for mask, image in _images_of(folder, bench.tested("fundus", "xray")).items():
+            for mask, image in _images_of(folder, bench.tested(FUNDUS.name, XRAY.name)).items():
                 if masks.setdefault(image, mask) != mask:
                     raise InputError(f"{title} has two masks of {image}")
         return cls(bench, f"given_{file_name(title)}", title, masks)
 
     def fingerprint(self) -> str:
-        masks = (self.masks.get(row.image) for row in self.bench.tested("fundus", "xray"))
+        masks = (self.masks.get(row.image) for row in self.bench.tested(FUNDUS.name, XRAY.name))
         return fingerprint(self.title, self.bench.test_fingerprint(), *masks)
 
     def run(self) -> tuple[list[Score], dict]:
@@ -41,7 +42,9 @@ class PredictionsJob(Job):
             require_same_size(mask, case.image.shape, str(path), str(case.row.image))
             yield from self._ways(case, modality, methods.of_given(mask, case.image, modality))
 
-        covered = [row for row in self.bench.tested("fundus", "xray") if row.image in self.masks]
+        covered = [
+            row for row in self.bench.tested(FUNDUS.name, XRAY.name) if row.image in self.masks
+        ]
         about = {"test_images": self.bench.test_fingerprint()}
         return list(run_tasks([given], covered, self.name)), about
 
@@ -52,7 +55,7 @@ def is_of_these_images(record: Record, bench: Bench) -> bool:
 
 
 def _images_of(folder: Path, rows: list[Row]) -> dict[Path, Path]:
-    """Each mask's image, by name. Datasets share names such as 12, and then the size decides."""
+    """Find each mask's image by name, and by size where datasets share a name such as 12."""
     datasets, claims = defaultdict[str, dict[Path, Path]](dict), defaultdict(list)
     for row in rows:
         datasets[row.dataset][row.image.parent.resolve() / row.image.name] = row.image

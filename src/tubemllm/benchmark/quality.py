@@ -9,13 +9,13 @@ from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
 from tubemllm.datasets.appearance import smooth_noise
-from tubemllm.domain import MODALITIES
+from tubemllm.domain import MODALITIES, VESSELS
 
 TASKS = [f"{modality} quality, {kind}" for modality in MODALITIES for kind in ("clean", "spoilt")]
 
 
 def tracking(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    if "vessels" in case.row.labels:
+    if VESSELS.name in case.row.labels:
         for kind, image in (("clean", case.image), ("spoilt", spoilt(case.image, case.rng))):
             result = model.segment(image)
             found = {"quality": result.quality or 0, "is_graded": result.status == "ok"}
@@ -24,7 +24,7 @@ def tracking(model: TubeMLLM, case: Case) -> Iterator[Result]:
 
 
 def spoilt(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Blurred, dark, hazy, noisy or in shadow, from slightly to badly."""
+    """Make an image blurred, dark, hazy, noisy or shadowed, from slightly to badly."""
     pixels, side, grain = image.astype(np.float32), max(image.shape), 1.5
     match rng.integers(5):
         case 0:

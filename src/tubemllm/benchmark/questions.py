@@ -42,10 +42,7 @@ def judgement(model: TubeMLLM, case: Case) -> Iterator[Result]:
         for better, worse in chosen:
             first = ask("Which mask is better?", better, worse)
             second = ask("Which mask is better?", worse, better)
-            found = {
-                "accuracy": 50.0 * (first == "A") + 50 * (second == "B"),
-                "same when swapped": 100 * ({first, second} in ({"A", "B"}, {None})),
-            }
+            found = {"accuracy": 50.0 * (first == "A") + 50 * (second == "B")}
             yield f"{case.row.modality} better mask{mode}", case.row.dataset, found
 
 

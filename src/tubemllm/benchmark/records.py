@@ -36,7 +36,7 @@ class BenchmarkFolder:
         return {path.stem: _read(path) for path in sorted(self.scores.glob("*.json"))}
 
     def save(self, name: str, record: Record) -> None:
-        """A line for each score, so that version control shows what changed."""
+        """Write a row with a line for each score, so that version control shows what changed."""
         head = {"format_version": FORMAT_VERSION, **vars(record), "scores": []}
         lines = [
             json.dumps([*place, {key: round(float(v), 3) for key, v in values.items()}])
@@ -48,7 +48,7 @@ class BenchmarkFolder:
 
 
 def file_name(text: str) -> str:
-    """For the name of a dataset or of someone's method, which may hold any character."""
+    """Make a file name of a dataset's or a method's name, which may hold any character."""
     return re.sub(r"\W+", "_", text.lower())
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+from tubemllm.domain import FUNDUS, XRAY
 from tubemllm.models.nano.settings import NanoSettings
 
 CORE_MINUTES = 30.0
-FIELD_WIDTH = {"fundus": 768, "xray": 416}
+FIELD_WIDTH = {FUNDUS.name: 768, XRAY.name: 416}
 SAMPLES = 100_000  # of TubeMData
 IN_TABLE_2 = ("nnunet", "nano")  # these are also scored on X-ray, and on degraded photographs
 PAPER_TIMES = [1 - step / 10 for step in range(10)]
@@ -17,12 +18,12 @@ class TrainedRow:
     settings: NanoSettings
     network: str = "nano"  # or a baseline: nnunet, fr_unet, afn
     sizes: dict = field(default_factory=dict)  # the baseline's arguments
-    modality: str = "fundus"  # of its training images
+    modality: str = FUNDUS.name  # of its training images
     long_prompts: bool = True
 
 
 def trained_rows(size: str = "budget") -> dict[str, TrainedRow]:
-    """`size` is "budget", "published" or "quick"."""
+    """List the rows that are trained, at the `size` "budget", "published" or "quick"."""
     rows = _baselines(size == "published") | _nano_rows()
     return {name: _quick(row) for name, row in rows.items()} if size == "quick" else rows
 
@@ -71,7 +72,7 @@ def _baselines(published: bool) -> dict[str, TrainedRow]:
         },
         "fr_unet": TrainedRow("FR-UNet", *fr_unet),
         "afn": TrainedRow("AFN", *afn),
-        "nnunet_xray": replace(plain, title="nnU-Net, trained on X-ray", modality="xray"),
+        "nnunet_xray": replace(plain, title="nnU-Net, trained on X-ray", modality=XRAY.name),
     }
 
 
@@ -114,7 +115,7 @@ def _nano_rows() -> dict[str, TrainedRow]:
 
 
 def _quick(row: TrainedRow) -> TrainedRow:
-    """A few steps of a tiny network, on the same code path."""
+    """Shrink a row to a few steps of a tiny network, on the same code path."""
     model = row.settings.model | {"field_width": dict.fromkeys(FIELD_WIDTH, 192)}
     settings = replace(
         row.settings,

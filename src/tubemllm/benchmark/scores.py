@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from tubemllm import topology
 from tubemllm.datasets.manifest import Row
+from tubemllm.domain import VESSELS
 from tubemllm.imaging.read import read_image, read_mask
 
 RESAMPLES = 2000
@@ -39,7 +40,7 @@ class Case:
 
     @cached_property
     def label(self) -> topology.Reference:
-        return topology.Reference(read_mask(self.row.labels["vessels"]))
+        return topology.Reference(read_mask(self.row.labels[VESSELS.name]))
 
     @cached_property
     def predictions(self) -> dict[str, np.ndarray]:

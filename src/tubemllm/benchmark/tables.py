@@ -15,13 +15,16 @@ from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import FORMAT_VERSION, Record
 from tubemllm.benchmark.rows import ablations, trained_rows
 from tubemllm.benchmark.scores import by_dataset, interval, pooled
+from tubemllm.domain import FUNDUS, XRAY
 from tubemllm.topology import COUNTERS, METRICS
 
 HEADINGS = ("Dice", "clDice", "β0 number", "β0 matching", "β1 number", "Correct paths")
 ENDS = (WAYS[0], WAYS[-1])
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
+    """A pooled score with its 95% confidence interval."""
+
     mean: float
     low: float
     high: float
@@ -30,14 +33,14 @@ class Estimate(NamedTuple):
         return f"{self.mean:.1f} ({self.low:.1f}–{self.high:.1f})"
 
 
-Cell = Estimate | str | float
+Cell = Interval | str | float
 Table = list[dict[str, Cell]]
 
 
 def write_tables(records: dict[str, Record], folder: Path) -> None:
     tables = make_tables(records)
     stored = {
-        title: [{k: v._asdict() if isinstance(v, Estimate) else v for k, v in r.items()} for r in t]
+        title: [{k: v._asdict() if isinstance(v, Interval) else v for k, v in r.items()} for r in t]
         for title, t in tables.items()
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +51,7 @@ def write_tables(records: dict[str, Record], folder: Path) -> None:
 
 
 def make_tables(records: dict[str, Record]) -> dict[str, Table]:
-    """Tables with no finished row are left out."""
+    """Build every table that has a finished row."""
     datasets = dict.fromkeys(
         s.dataset for record in records.values() for s in record.scores if s.task == "fundus, raw"
     )
@@ -82,7 +85,7 @@ def compared(records: dict[str, Record]) -> list[str]:
 
 
 def marked_titles(records: dict[str, Record], condition: str, dataset: str = "") -> dict[str, str]:
-    """A mean over fewer images cannot be set beside the others unmarked."""
+    """Return the rows' titles, marking those that were scored on fewer images."""
     counts = {
         name: sum(s.task == f"{condition}, raw" and dataset in ("", s.dataset) for s in r.scores)
         for name, r in records.items()
@@ -93,22 +96,22 @@ def marked_titles(records: dict[str, Record], condition: str, dataset: str = "")
     }
 
 
-def estimate(record: Record, task: str, metric: str, dataset: str = "") -> Estimate | None:
+def score_of(record: Record, task: str, metric: str, dataset: str = "") -> Interval | None:
     found = by_dataset(record.scores, task, metric)
     return _of([values for name, values in found.items() if dataset in ("", name)])
 
 
-def _of(datasets: list[np.ndarray]) -> Estimate | None:
-    return Estimate(pooled(datasets), *interval(datasets)) if datasets else None
+def _of(datasets: list[np.ndarray]) -> Interval | None:
+    return Interval(pooled(datasets), *interval(datasets)) if datasets else None
 
 
 def _six(record: Record, task: str, dataset: str = "") -> dict[str, Cell]:
-    found = (estimate(record, task, metric, dataset) for metric in METRICS)
+    found = (score_of(record, task, metric, dataset) for metric in METRICS)
     return {heading: cell for heading, cell in zip(HEADINGS, found, strict=True) if cell}
 
 
 def _fundus(records: dict[str, Record], dataset: str = "") -> Iterator[dict[str, Cell]]:
-    titles = marked_titles(records, "fundus", dataset)
+    titles = marked_titles(records, FUNDUS.name, dataset)
     for name in compared(records):
         for way in WAYS:
             if cells := _six(records[name], f"fundus, {way}", dataset):
@@ -118,10 +121,10 @@ def _fundus(records: dict[str, Record], dataset: str = "") -> Iterator[dict[str,
 def _conditions(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
     given = [name for name in records if name.startswith("given_")]
     groups = [
-        ("Refinement", "fundus", ("nnunet", "refined")),
-        ("X-ray, zero-shot", "xray", ("nnunet", "nano")),
-        ("X-ray, trained", "xray", ("nnunet_xray", "model")),
-        ("X-ray, given masks", "xray", given),
+        ("Refinement", FUNDUS.name, ("nnunet", "refined")),
+        ("X-ray, zero-shot", XRAY.name, ("nnunet", "nano")),
+        ("X-ray, trained", XRAY.name, ("nnunet_xray", "model")),
+        ("X-ray, given masks", XRAY.name, given),
         *((name.capitalize(), name, ("nnunet", "nano", "model")) for name in DEGRADATIONS),
     ]
     for title, condition, names in groups:
@@ -138,16 +141,16 @@ def _understanding(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
                 about = f"fundus {quantity}"
                 for subject in ("a given mask", "the image alone"):
                     ends = f": {subject}", f", unaided: {subject}", ": always the training median"
-                    cells = [estimate(record, about + end, metric) for end in ends]
+                    cells = [score_of(record, about + end, metric) for end in ends]
                     yield _answers(f"{task.format(quantity)} ({subject})", metric, cells)
         yield _answers("Good or poor? (both kinds count alike)", "accuracy", _verdicts(record))
         tasks = "fundus better mask", "fundus better mask, unaided"
-        choices = [estimate(record, each, "accuracy") for each in tasks]
+        choices = [score_of(record, each, "accuracy") for each in tasks]
         yield _answers("Which mask is better?", "accuracy", [*choices, 50.0])
 
 
 def _verdicts(record: Record) -> list[Cell | None]:
-    """Balanced accuracy, so that any constant answer has 50."""
+    """Return the verdicts' balanced accuracy, on which any constant answer has 50."""
     cells: list[Cell | None] = []
     for mode in ("", ", unaided"):
         classes: dict[tuple[str, bool], list[float]] = {}
@@ -167,7 +170,7 @@ def _answers(task: str, metric: str, cells: Iterable[Cell | None]) -> dict[str, 
 
 def _ablations(records: dict[str, Record]) -> Iterator[dict[str, Cell]]:
     for record in _finished(records, ["nano", *ablations()]):
-        understood = estimate(record, "wordings understood", "accuracy")
+        understood = score_of(record, "wordings understood", "accuracy")
         for way in ENDS:
             row = {"Model": record.title, "Mask": way, **_six(record, f"fundus, {way}")}
             yield row | {"Wordings understood": (way == ENDS[0] and understood) or ""}
@@ -188,5 +191,5 @@ def _finished(records: dict[str, Record], names: Iterable[str]) -> list[Record]:
 
 
 def _escaped(cell: Cell) -> str:
-    """The name of a row or a dataset is the user's text."""
+    """Escape a cell for Markdown, since a row's or a dataset's name is the user's text."""
     return re.sub(r"[\\|<>\[\]*_`~&$]", r"\\\g<0>", " ".join(str(cell).split()))

@@ -19,6 +19,7 @@ from tubemllm.benchmark.rows import SAMPLES, TrainedRow
 from tubemllm.core.devices import require_device
 from tubemllm.datasets.manifest import Row
 from tubemllm.datasets.tubemdata import SUMMARY, Recipe, TubeMData, build, has_reliable_topology
+from tubemllm.domain import FUNDUS
 from tubemllm.models.nano.network import Network
 from tubemllm.runs.train import claim, train
 from tubemllm.training.loop import Trainer
@@ -30,7 +31,7 @@ BASELINES = {"nnunet": NnUNet, "fr_unet": FrUNet, "afn": Afn}
 def build_data(row: TrainedRow, images: list[Row], folder: Path, quick: bool) -> None:
     if (folder / SUMMARY).exists():
         return
-    recipe = Recipe(samples=SAMPLES if row.modality == "fundus" else 0, drawn_trees=0)
+    recipe = Recipe(samples=SAMPLES if row.modality == FUNDUS.name else 0, drawn_trees=0)
     if quick:
         recipe = replace(recipe, samples=recipe.samples // 100, network_steps=10)
     build(images, folder, recipe if row.long_prompts else replace(recipe, long_share=0.0))
@@ -39,7 +40,7 @@ def build_data(row: TrainedRow, images: list[Row], folder: Path, quick: bool) ->
 def train_row(
     row: TrainedRow, folder: Path, out: Path, device: str
 ) -> tuple[Method, TubeMLLM | None, dict]:
-    """Its masks, the model unless it is a baseline, and what the training took."""
+    """Train a row. Return its method, its model unless it is a baseline, and the effort."""
     torch.set_num_threads(1)  # more threads would spend the budget on waiting for each other
     data, run = TubeMData(folder), RunFolder(out)
     settings = replace(row.settings, datasets=_equal_shares(data))
@@ -64,7 +65,10 @@ def _effort(run: RunFolder, network: torch.nn.Module) -> dict:
 
 
 def _equal_shares(data: TubeMData) -> dict[str, float]:
-    """Broken labels are left out, since only `nano` could be told not to imitate them."""
+    """Share the batches equally among the datasets.
+
+    Broken labels are left out, since only `nano` could be told not to imitate them.
+    """
     datasets = defaultdict(list)
     for source in data.sources("train"):
         datasets[source.dataset].append(source)

@@ -12,7 +12,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Cache:
-    """Drops what was used least recently. Threads may share it: at worst, two do the same work."""
+    """Keeps the results used last. Threads may share it: at worst, two do the same work."""
 
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}

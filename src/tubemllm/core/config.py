@@ -73,7 +73,7 @@ def require(holds: bool, name: str, value: object, allowed: str) -> None:
 
 
 def _require_known_keys(kind: type, values: dict[str, Any]) -> None:
-    """msgspec skips the keys that a dataclass lacks, which would hide a typing error."""
+    """Refuse a mistyped key, which msgspec would skip in a dataclass."""
     hints = get_type_hints(kind)
     for key, value in values.items():
         if key not in hints:

@@ -24,14 +24,14 @@ def text_piece(engine: Engine, texts: Sequence[Sequence[int]]) -> Piece:
 def picture_piece(
     engine: Engine, kind: Kind, grid: tuple[int, int], patches: Array, markers: Array
 ) -> Piece:
-    """`markers` are the embeddings of the start and the end."""
+    """Put a picture's patches between the embeddings of its start and end `markers`."""
     tokens = engine.concat([markers[:, :1], patches, markers[:, 1:]], 1)
     return Piece(Segment.picture(kind, grid, len(tokens)), tokens)
 
 
 @dataclass(frozen=True)
 class Context:
-    """Immutable, so that several requests can go on from the same image."""
+    """The tokens read so far. It is immutable, so several requests can share an image's."""
 
     engine: Engine
     segments: tuple[Segment, ...]
@@ -45,7 +45,7 @@ class Context:
         return cls(engine, (), np.zeros(shape, np.float32))
 
     def lay_out(self, *segments: Segment) -> Layout:
-        """On the engine's device, since the sampler uses one layout many times."""
+        """Lay out further segments on the engine's device, where the sampler reuses the result."""
         config = self.engine.config
         slopes = config.transformer.distance_slopes
         layout = lay_out(self.segments, segments, slopes, config.attends_to_image)
@@ -62,7 +62,7 @@ class Context:
         return self.read(text_piece(self.engine, [ids]))
 
     def at(self, piece: Piece) -> Array:
-        """The output at one of the pieces read last. A picture's is [batch, row, column, width]."""
+        """Return the output at a piece just read; a picture's is [batch, row, column, width]."""
         segment, end = piece.segment, self.hidden.shape[1]
         for later in reversed(self.segments):
             if later is segment:
@@ -74,11 +74,11 @@ class Context:
         return hidden[:, 1:-1].reshape(len(hidden), *segment.grid, -1)
 
     def logits(self) -> np.ndarray:
-        """For the token after the last one read, in a batch of one."""
+        """Return the logits of the next token, for a batch of one."""
         return self.engine.numpy(self.engine.text_head(self.hidden[:, -1]))[0]
 
     def likelihood(self, ids: Sequence[int]) -> float:
-        """The log probability that these ids come next."""
+        """Return the log probability that these ids come next."""
         logits = self.logits()[None]
         if len(ids) > 1:
             later = self.engine.text_head(self.read_ids(ids[:-1]).hidden[0])

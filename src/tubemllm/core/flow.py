@@ -14,15 +14,15 @@ def interpolate(clean: Array, noise: Array, time: Array) -> Array:
 
 
 def velocity_towards(clean: Array, latent: Array, time: Array) -> Array:
-    """Equation 5, solved for the velocity: the network predicts the clean latent."""
+    """Return the velocity that leads to a predicted clean latent (equation 5, solved for it)."""
     return (latent - clean) / time
 
 
 def euler_step(latent: Array, velocity: Array, time: Array, next_time: float) -> Array:
-    """With a `next_time` of 0, this is equation 5: the clean latent that a velocity leads to."""
+    """Move a latent along its velocity. To a `next_time` of 0, this is equation 5."""
     return latent - (time - next_time) * velocity
 
 
 def shifted(time: Array, shift: float) -> Array:
-    """A shift above 1 moves times towards noise, and keeps 0 and 1 in place."""
+    """Move times towards noise, for a `shift` above 1. The times 0 and 1 stay in place."""
     return shift * time / (1 + (shift - 1) * time)

@@ -10,7 +10,7 @@ from tubemllm.core.config import NonNegative, require
 
 @dataclass(frozen=True, kw_only=True)
 class Guidance:
-    """The defaults are BAGEL's for editing."""
+    """The strengths and limits of guidance. The defaults are BAGEL's for editing."""
 
     text: NonNegative = 4.0  # at 1 or below there is no guidance of either kind
     image: NonNegative = 2.0

@@ -37,7 +37,7 @@ class Segment:
         return cls(kind, np.ones((batch, grid[0] * grid[1] + 2), bool), grid)
 
     def dropped(self) -> "Segment":
-        """What condition dropout leaves: no tokens, though a picture keeps its position."""
+        """Return this segment after condition dropout: no tokens, but a picture's position."""
         return Segment(self.kind, self.is_real[:, :0])
 
     def __len__(self) -> int:

@@ -44,7 +44,7 @@ class Expert(nn.Module):
         self.down_proj = nn.Linear(config.mlp_width, width, bias=False)
 
     def project(self, tokens: Tensor) -> Tensor:
-        """The query, key and value heads, side by side: [batch, token, head, size]."""
+        """Return the query, key and value heads, side by side: [batch, token, head, size]."""
         normed = self.input_layernorm(tokens)
         shared = (self.key_value_heads, self.head_size)
         queries = self.q_norm(self.q_proj(normed).unflatten(-1, (self.heads, self.head_size)))
@@ -60,7 +60,7 @@ class Expert(nn.Module):
 
 
 class Layer(nn.Module):
-    """The unit that is sharded, and whose activations are recomputed, at full size."""
+    """One layer of both experts. At full size it is the unit of sharding and recomputation."""
 
     def __init__(self, config: TransformerConfig, attention: Attention) -> None:
         super().__init__()
@@ -102,7 +102,7 @@ class Layer(nn.Module):
 
 
 def plain_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """For short sequences and small graphs. Long ones need `scaled_dot_product_attention`."""
+    """Attend by plain products, which export as a small graph and suit short sequences."""
     queries = queries * queries.shape[-1] ** -0.5
     return (queries @ keys.transpose(2, 3) + bias).softmax(-1) @ values
 

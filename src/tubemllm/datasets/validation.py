@@ -8,6 +8,7 @@ import numpy as np
 
 from tubemllm import topology
 from tubemllm.datasets.sources import Source
+from tubemllm.domain import VESSELS
 
 IMAGES_PER_DATASET = 5
 
@@ -16,7 +17,7 @@ Draw = Callable[[np.ndarray, str, list[str]], list[np.ndarray]]
 
 
 def validate(draw: Draw, sources: list[Source]) -> dict[str, dict[str, float]]:
-    """For each dataset, the six scores of the vessels and the Dice of the other structures."""
+    """Score each dataset: the six metrics of the vessels, and the Dice of other structures."""
     results = {}
     ordered = sorted(sources, key=lambda source: source.dataset)
     for dataset, group in groupby(ordered, key=lambda source: source.dataset):
@@ -25,7 +26,7 @@ def validate(draw: Draw, sources: list[Source]) -> dict[str, dict[str, float]]:
             drawn = draw(source.image, source.modality, list(source.coverage))
             for structure, mask in zip(source.coverage, drawn, strict=True):
                 masks = mask, source.label(structure)
-                is_main = structure == "vessels"
+                is_main = structure == VESSELS.name
                 found = topology.score(*masks) if is_main else {structure: topology.dice(*masks)}
                 for name, value in found.items():
                     scores[name].append(value)

@@ -12,7 +12,7 @@ CONTRAST_SIGMA = 56
 
 
 def normalise(image: np.ndarray, field: np.ndarray, modality: str = FUNDUS.name) -> np.ndarray:
-    """RGB from 0 to 255, with sides that are multiples of 8, to [4, row, column].
+    """Turn RGB from 0 to 255, with sides that are multiples of 8, into [4, row, column].
 
     Three channels hold each colour's contrast to its surroundings, in units of the green
     channel's local spread. The fourth holds broad brightness, which shows the optic disc.

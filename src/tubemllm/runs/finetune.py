@@ -104,7 +104,7 @@ def _score(model: TubeMLLM, pairs: Sequence[tuple[Path, Path]], modality: str | 
 def _config_for(
     config: ModelConfig, sources: list[Source], model: TubeMLLM, modality: str | None
 ) -> ModelConfig:
-    """Images of a new kind are shown to the network at the scale and polarity that it knows."""
+    """Fit the config to the images: a new kind gets the scale and polarity the network knows."""
     drawn = [model.segment(source.image, modality=modality) for source in sources]
     labels = [source.label(VESSELS.name) for source in sources]
     dice = np.median([topology.dice(d.mask, label) for d, label in zip(drawn, labels, strict=True)])
@@ -131,13 +131,13 @@ def _mean_width(label: np.ndarray) -> float:
 
 
 def _contrast(source: Source, label: np.ndarray) -> float:
-    """How much brighter the vessels are than what lies around them."""
+    """Measure how much brighter the vessels are than what lies around them."""
     grey = source.image.mean(2)
     return float(((grey - cv2.blur(grey, (31, 31))) * label).sum())
 
 
 def _label_with_model(source: Source, model: TubeMLLM) -> None:
-    """What the model draws now is taught as well, so that it does not forget how."""
+    """Add the model's own masks of the other structures as labels, so that it keeps them."""
     pipeline, _ = model.look(source.image, modality=FUNDUS.name)
     vessels, (arteries, veins) = (
         source.label(VESSELS.name),

@@ -17,7 +17,7 @@ class Noisy(NamedTuple):
 
 
 def draw_noise(shape: tuple[int, ...], rng: Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Noise, and a logit-normal time for each sample."""
+    """Draw noise, and a logit-normal time for each sample."""
     noise = rng.standard_normal(shape, np.float32)
     return noise, 1 / (1 + np.exp(-rng.standard_normal(shape[0], np.float32)))
 
@@ -28,12 +28,12 @@ def add_noise(clean: Tensor, noise: np.ndarray, time: np.ndarray) -> Noisy:
 
 
 def token_weights(decoded: Tensor, target: Tensor, patch: int, strength: float) -> Tensor:
-    """Equations 6–9, for pixels from 0 to 1: 1 + λ × each token's mean absolute error."""
+    """Weigh each token by 1 + λ × its mean absolute error, of pixels from 0 to 1 (eq. 6–9)."""
     errors = functional.avg_pool2d((target - decoded).abs().detach(), patch)
     return 1 + strength * errors.mean(1, keepdim=True)
 
 
 def flow_loss(prediction: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Equation 10. The weight is inside the square."""
+    """Return the weighted squared error of equation 10, with the weight inside the square."""
     per_cell = functional.interpolate(weights, size=prediction.shape[2:])
     return (per_cell * (prediction - target)).square().mean()

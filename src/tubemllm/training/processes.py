@@ -26,7 +26,7 @@ def joined() -> Iterator[int]:
 
 
 def own_device(name: str) -> torch.device:
-    """With "cuda", each process of a node takes a GPU of its own."""
+    """Return this process's device. With "cuda", each process of a node takes a GPU of its own."""
     device = require_device(name)
     if name == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -63,7 +63,7 @@ def total(number: float) -> float:
 
 
 def fill_gradients(parameters: list[nn.Parameter]) -> list[Tensor]:
-    """A weight that a step did not use gets a gradient of zero."""
+    """Return the gradients, with zeros for the weights that the step did not use."""
     gradients = []
     for weight in parameters:
         if weight.grad is None:

@@ -21,7 +21,7 @@ class RunFolder:
         return torch.load(self.checkpoint, "cpu") if self.checkpoint.exists() else None
 
     def save_checkpoint(self, state: dict) -> None:
-        """This one file makes a step the latest, so a run can be killed at any time."""
+        """Make a step the latest by replacing one file, so that a run can be killed at any time."""
         with replacing(self.checkpoint) as partial:
             torch.save(state, partial)
         for shards in self._shards.glob("*"):
@@ -40,7 +40,7 @@ class RunFolder:
         return state
 
     def save_shards(self, step: int, state: dict) -> None:
-        """Each process writes its own part. They count once `save_checkpoint` names the step."""
+        """Write this process's part. The parts count once `save_checkpoint` names the step."""
         from torch.distributed.checkpoint import save
 
         with warnings.catch_warnings(action="ignore", category=UserWarning):

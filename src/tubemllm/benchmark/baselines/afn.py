@@ -29,7 +29,7 @@ def _resized(features: Tensor, like: Tensor) -> Tensor:
 
 
 def neighbours(features: Tensor, offset: int) -> list[Tensor]:
-    """What lies `offset` pixels away from each pixel, in each of the eight directions."""
+    """Gather what lies `offset` pixels away from each pixel, in each of the eight directions."""
     height, width = features.shape[2:]
     padded = functional.pad(features, (offset,) * 4)
     corners = [(offset * (1 + down), offset * (1 + across)) for down, across in DIRECTIONS]
@@ -103,7 +103,7 @@ class Afn(Baseline):
         )
 
     def passes(self, images: Tensor) -> list[tuple[list[Tensor], Tensor]]:
-        """For each pass, every level's mask logits, and the finest level's affinity logits."""
+        """Return, for each pass, every level's mask logits and the finest affinity logits."""
         encoded = [self.encoder[0](images)]
         for stage in self.encoder[1:]:
             encoded.append(stage(functional.max_pool2d(encoded[-1], 2)))
@@ -140,5 +140,5 @@ class Afn(Baseline):
         return torch.optim.Adam(self.parameters(), learning_rate, weight_decay=1e-4, fused=True)
 
     def decay(self, progress: float) -> float:
-        """The release's 0.9 every 500 steps, with its 10,000 steps fitted into the run."""
+        """Decay by the release's 0.9 every 500 steps, with its 10,000 steps fitted into the run."""
         return 0.9 ** int(20 * progress)

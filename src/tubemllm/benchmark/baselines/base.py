@@ -16,11 +16,11 @@ class Baseline(nn.Module):
         raise NotImplementedError
 
     def decay(self, progress: float) -> float:
-        """The share of the learning rate that is left."""
+        """Return the share of the learning rate that is left."""
         raise NotImplementedError
 
     def probability(self, image: Tensor) -> Tensor:
-        """For one whole image."""
+        """Predict the vessels' probability in one whole image."""
         return self(image).float().sigmoid()
 
     def binarise(self, probability: np.ndarray) -> np.ndarray:

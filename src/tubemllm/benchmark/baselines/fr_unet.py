@@ -86,7 +86,7 @@ class FrUNet(Baseline):
         return torch.stack([head(features) for head, features in pairs]).mean(0)
 
     def loss(self, images: Tensor, targets: Tensor) -> Tensor:
-        """The crops are cut into the method's small patches after they were normalised."""
+        """Cut the normalised crops into the method's small patches, and return their loss."""
         patches = _tiles(images).contiguous(memory_format=torch.channels_last)
         return functional.binary_cross_entropy_with_logits(self(patches).float(), _tiles(targets))
 
@@ -97,7 +97,7 @@ class FrUNet(Baseline):
         return (1 + math.cos(math.pi * progress)) / 2
 
     def binarise(self, probability: np.ndarray) -> np.ndarray:
-        """The weak threshold's pieces that reach the strong one."""
+        """Keep the weak threshold's pieces that reach the strong one."""
         count, pieces = label_components(probability >= WEAK)
         return (np.bincount(pieces[probability >= STRONG], minlength=count + 1) > 0)[pieces]
 

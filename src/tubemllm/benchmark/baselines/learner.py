@@ -13,6 +13,7 @@ from tubemllm.benchmark.baselines.predictor import Predictor
 from tubemllm.datasets.sources import Source
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.datasets.validation import validate
+from tubemllm.domain import VESSELS
 from tubemllm.models.nano.mask_batches import MaskBatches
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.training import processes
@@ -35,7 +36,7 @@ class BaselineLearner:
         self.predictor = Predictor(self.network, settings.model["field_width"])
         self.optimiser = self.network.make_optimiser(settings.learning_rate)
         self.batches = MaskBatches(
-            _vessels_only(data, "train"), settings, self.predictor.field_width, ("vessels",)
+            _vessels_only(data, "train"), settings, self.predictor.field_width, (VESSELS.name,)
         )
         self.held_out = [s for s in _vessels_only(data, "val") if s.dataset in self.batches.shares]
 
@@ -79,8 +80,8 @@ def _vessels_only(data: TubeMData, split: str) -> list[Source]:
     return [
         replace(
             source,
-            coverage={"vessels": source.coverage["vessels"]},
-            centrelines={"vessels": source.centrelines["vessels"]},
+            coverage={VESSELS.name: source.coverage[VESSELS.name]},
+            centrelines={VESSELS.name: source.centrelines[VESSELS.name]},
         )
         for source in data.sources(split)
     ]

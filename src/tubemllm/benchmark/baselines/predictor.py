@@ -28,7 +28,7 @@ class Predictor:
         return scaled.within_field(scaled.unpad(whole[0, 0].cpu().numpy())), scaled
 
     def raw_mask(self, probability: np.ndarray, scaled: ScaledImage) -> np.ndarray:
-        """By the method's own rule, at the image's size."""
+        """Binarise by the method's own rule, at the image's size."""
         return scaled.paste(self.network.binarise(resize(probability, scaled.field.shape)))
 
     def as_input(self, images: np.ndarray) -> Tensor:

@@ -47,7 +47,7 @@ def time_python(sets: list[Photographs]) -> Iterator[Timing]:
 
 
 def time_http(sets: list[Photographs]) -> Iterator[Timing]:
-    """A new image's time includes its upload."""
+    """Time each request over HTTP. A new image's time includes its upload."""
     server = start("serve", "--port", 0, "--no-browser")
     try:
         greeting = server.stdout.readline() if server.stdout else ""
@@ -62,7 +62,7 @@ def time_http(sets: list[Photographs]) -> Iterator[Timing]:
 
 
 def _features(call: Call, photos: Photographs) -> Iterator[Timing]:
-    """Each photograph serves one feature, so that none finds it encoded already."""
+    """Pair each feature with photographs of its own, so that none is encoded already."""
     seconds = defaultdict(list)
     for feature, image, pair in zip(cycle(FEATURES), photos.images, photos.masks):
         work = {f"`{feature}`": partial(call, feature, image, *pair[: feature == "refine"])}

@@ -26,7 +26,7 @@ HUGE_WIDTH = 8000
 def time_everything(
     folders: list[Path], cine: Path | None, count: int, scratch: Path
 ) -> Iterator[tuple[str, Timing]]:
-    """Each folder holds photographs of one size. A timed cohort has `count` of them."""
+    """Time every feature on each folder's photographs, and on a cohort of `count` of them."""
     sets = [_prepare(folder, count, scratch / str(n)) for n, folder in enumerate(folders)]
     last = read_image(sets[-1].images[0])
     height = round(HUGE_WIDTH * last.shape[0] / last.shape[1])
@@ -59,7 +59,7 @@ def _prepare(folder: Path, count: int, scratch: Path) -> Photographs:
 
 
 def _time_nnunet(photos: Photographs) -> Iterator[Timing]:
-    """The benchmark's row, from a file to its raw mask. Its weights do not change its time."""
+    """Time the benchmark's nnU-Net from a file to its raw mask, with untrained weights."""
     from tubemllm.benchmark.baselines.nnunet import NnUNet
     from tubemllm.benchmark.baselines.predictor import Predictor
     from tubemllm.benchmark.rows import FIELD_WIDTH, trained_rows

@@ -39,7 +39,7 @@ class Photographs:
 
 
 def timed(work: Callable[[Any], object], inputs: Iterable[Any]) -> float:
-    """The median over inputs that differ, so that nothing comes from a cache."""
+    """Take the median time over inputs that differ, so that nothing comes from a cache."""
     seconds = []
     for each in inputs:
         began = time.perf_counter()
@@ -49,7 +49,7 @@ def timed(work: Callable[[Any], object], inputs: Iterable[Any]) -> float:
 
 
 def yardstick() -> float:
-    """One float32 product of two square matrices, on every core."""
+    """Time one float32 product of two square matrices, on every core."""
     matrix = np.random.default_rng(0).random((YARDSTICK_SIDE,) * 2, np.float32)
     return timed(lambda other: matrix @ other, [matrix.copy()] * 15)
 
@@ -63,7 +63,7 @@ def start(*arguments: object) -> subprocess.Popen:
 
 
 def end(process: subprocess.Popen) -> tuple[float, float]:
-    """The command's seconds and peak megabytes."""
+    """Wait for the command, and return its seconds and peak megabytes."""
     *printed, last = process.communicate()[0].splitlines()
     code, seconds, peak = map(float, last.split())
     if code not in (0, 130):
