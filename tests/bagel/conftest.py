@@ -23,8 +23,7 @@ def golden_folder(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     """A model of the same sizes that needs no research data, in bfloat16 like the real one."""
-    from tubemllm.models.bagel.network import BagelNetwork
-    from tubemllm.models.bagel.vae import Vae
+    from tubemllm.models.bagel.network import BagelNetwork, Vae
 
     folder = tmp_path_factory.mktemp("tiny")
     tiny.write_json(folder, llm_config=tiny.LLM, vit_config=tiny.VIT, tubemllm=tiny.OWN)

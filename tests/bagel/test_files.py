@@ -16,9 +16,8 @@ from tubemllm import InputError, TubeMLLM
 from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.bagel.files import load_network
 from tubemllm.models.bagel.names import stored_name, stored_shape
-from tubemllm.models.bagel.network import BagelNetwork
+from tubemllm.models.bagel.network import BagelNetwork, Vae
 from tubemllm.models.bagel.pictures import fitted
-from tubemllm.models.bagel.vae import Vae
 from tubemllm.models.families import export
 
 

@@ -12,7 +12,7 @@ pytest.importorskip("transformers", reason="needs the bagel extra")
 
 from tubemllm import TubeMLLM
 from tubemllm.core.context import Context, text_piece
-from tubemllm.core.guidance import Guidance
+from tubemllm.core.flow import Guidance
 from tubemllm.core.sampler import Sampler
 from tubemllm.dialogue.dialogue import Dialogue
 from tubemllm.models.bagel.engine import EncodedPicture

@@ -13,7 +13,7 @@ from tubemllm.benchmark.jobs import Bench
 from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.tables import compared, marked_titles, score_of
-from tubemllm.domain import FUNDUS, VESSELS, XRAY
+from tubemllm.domain import FUNDUS, MODALITIES, VESSELS
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.imaging.sample import sample_photograph
 from tubemllm.topology.faults import find_breaks, find_false_bridges
@@ -40,7 +40,7 @@ def write_figures(records: dict[str, Record], bench: Bench) -> None:
         if score_of(records[name], "fundus, raw", "dice")
     ]:
         _chart(charted).savefig(folder / "fundus.png", dpi=110)
-    firsts = {row.dataset: row for row in reversed(bench.tested(FUNDUS.name, XRAY.name))}
+    firsts = {row.dataset: row for row in reversed(bench.tested(*MODALITIES))}
     for row in (None, *firsts.values()):
         paths = {records[name].title: bench.folder.mask(name, row) for name in names}
         masks = {title: read_mask(path) for title, path in paths.items() if path.is_file()}

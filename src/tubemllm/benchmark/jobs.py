@@ -14,9 +14,10 @@ from tubemllm.benchmark.rows import IN_TABLE_2, TrainedRow
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.benchmark.wordings import wordings
 from tubemllm.datasets.manifest import Row, fingerprint_of_images
+from tubemllm.domain import FUNDUS, MODALITIES, XRAY
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.imaging.write import write_mask
+from tubemllm.io.atomic import write_mask
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.models.locate import is_large, model_hash
 from tubemllm.models.nano.settings import NanoSettings
@@ -40,7 +41,7 @@ class Bench:
         return [row for row in self.rows if row.split != "test" and row.modality == modality]
 
     def test_fingerprint(self) -> str:
-        return fingerprint_of_images(self.tested("fundus", "xray"))
+        return fingerprint_of_images(self.tested(*MODALITIES))
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,13 @@ class Job:
             yield from self._ways(case, case.row.modality, method(case.image, case.row.modality))
 
         def poor(case: Case) -> Iterator[Result]:
-            for name, degrade in DEGRADATIONS.items() if case.row.modality == "fundus" else ():
-                yield from self._ways(case, name, method(degrade(case.image, case.rng), "fundus"))
+            for name, degrade in DEGRADATIONS.items() if case.row.modality == FUNDUS.name else ():
+                yield from self._ways(
+                    case, name, method(degrade(case.image, case.rng), FUNDUS.name)
+                )
 
-        if any(row.modality == "fundus" for row in rows):
-            self._keep(method(read_image(sample_photograph()), "fundus"), None)
+        if any(row.modality == FUNDUS.name for row in rows):
+            self._keep(method(read_image(sample_photograph()), FUNDUS.name), None)
         return list(run_tasks([clean, poor] if degraded else [clean], rows, self.name))
 
     def _ways(self, case: Case, condition: str, masks: dict) -> Iterator[Result]:
@@ -114,7 +117,7 @@ class TrainingJob(Job):
         return self.bench.folder.runs / f"{self.name}-{recipe}"
 
     def tested(self) -> list[Row]:
-        return self.bench.tested(self.row.modality, *["xray"] * (self.name in IN_TABLE_2))
+        return self.bench.tested(self.row.modality, *[XRAY.name] * (self.name in IN_TABLE_2))
 
     def fingerprint(self) -> str:
         return fingerprint(self.run_folder.name, fingerprint_of_images(self.tested()))
@@ -149,21 +152,23 @@ class ModelJob(Job):
 
     def run(self) -> tuple[list[Score], dict]:
         method = partial(methods.of_model, self.load())
-        return self._score_masks(method, self.bench.tested("fundus", "xray"), True), {}
+        return self._score_masks(method, self.bench.tested(*MODALITIES), True), {}
 
 
 class UnderstandingJob(ModelJob):
     def fingerprint(self) -> str:
         """Add the training labels, which give the medians, and the other masks that are judged."""
-        judged = (mask for row in self.bench.tested("fundus") for mask in row.predictions.values())
-        taught = fingerprint_of_images(self.bench.taught("fundus"))
+        judged = (
+            mask for row in self.bench.tested(FUNDUS.name) for mask in row.predictions.values()
+        )
+        taught = fingerprint_of_images(self.bench.taught(FUNDUS.name))
         return fingerprint(super().fingerprint(), taught, *judged)
 
     def run(self) -> tuple[list[Score], dict]:
         model, medians = self.load(), questions.median_counts(self.bench.rows)
         tasks = [partial(questions.judgement, model)]
         tasks.append(partial(questions.counting, model, medians=medians))
-        return list(run_tasks(tasks, self.bench.tested("fundus"), self.name)), {}
+        return list(run_tasks(tasks, self.bench.tested(FUNDUS.name), self.name)), {}
 
 
 @dataclass(frozen=True)
@@ -176,7 +181,9 @@ class RefinementJob(ModelJob):
         return fingerprint(super().fingerprint(), self.nnunet.fingerprint())
 
     def has_masks(self) -> bool:
-        masks = (self.bench.folder.mask(self.nnunet.name, r) for r in self.bench.tested("fundus"))
+        masks = (
+            self.bench.folder.mask(self.nnunet.name, r) for r in self.bench.tested(FUNDUS.name)
+        )
         return all(path.is_file() for path in masks)
 
     def run(self) -> tuple[list[Score], dict]:
@@ -185,9 +192,9 @@ class RefinementJob(ModelJob):
         def refine(case: Case) -> Iterator[Result]:
             given = self.bench.folder.mask(self.nnunet.name, case.row)
             masks = {
-                way: model.refine(case.image, given, None, reconnect, modality="fundus").mask
+                way: model.refine(case.image, given, None, reconnect, modality=FUNDUS.name).mask
                 for way, reconnect in (("raw", False), ("reconnected", True))
             }
-            yield from self._ways(case, "fundus", masks)
+            yield from self._ways(case, FUNDUS.name, masks)
 
-        return list(run_tasks([refine], self.bench.tested("fundus"), self.name)), {}
+        return list(run_tasks([refine], self.bench.tested(FUNDUS.name), self.name)), {}

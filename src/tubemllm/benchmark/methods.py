@@ -15,7 +15,7 @@ from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.pipeline.segmentation import restore, take_last_step
 
 if TYPE_CHECKING:
-    from tubemllm.benchmark.baselines.predictor import Predictor
+    from tubemllm.benchmark.baselines.base import Predictor
 
 WAYS = ("raw", "fragments deleted", "reconnected")
 FADE = 2.0  # pixels; a bare mask's stand-in probability falls by 1/e over this distance

@@ -11,7 +11,7 @@ from tubemllm.benchmark.jobs import Bench, Job
 from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.datasets.manifest import Row
-from tubemllm.domain import FUNDUS, XRAY
+from tubemllm.domain import MODALITIES
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_image, read_mask, require_same_size
 from tubemllm.io.files import pair_files
@@ -26,13 +26,13 @@ class PredictionsJob(Job):
     def from_folders(cls, bench: Bench, title: str, folders: list[Path]) -> "PredictionsJob":
         masks: dict[Path, Path] = {}
         for folder in folders:
-            for mask, image in _images_of(folder, bench.tested(FUNDUS.name, XRAY.name)).items():
+            for mask, image in _images_of(folder, bench.tested(*MODALITIES)).items():
                 if masks.setdefault(image, mask) != mask:
                     raise InputError(f"{title} has two masks of {image}")
         return cls(bench, f"given_{file_name(title)}", title, masks)
 
     def fingerprint(self) -> str:
-        masks = (self.masks.get(row.image) for row in self.bench.tested(FUNDUS.name, XRAY.name))
+        masks = (self.masks.get(row.image) for row in self.bench.tested(*MODALITIES))
         return fingerprint(self.title, self.bench.test_fingerprint(), *masks)
 
     def run(self) -> tuple[list[Score], dict]:
@@ -42,9 +42,7 @@ class PredictionsJob(Job):
             require_same_size(mask, case.image.shape, str(path), str(case.row.image))
             yield from self._ways(case, modality, methods.of_given(mask, case.image, modality))
 
-        covered = [
-            row for row in self.bench.tested(FUNDUS.name, XRAY.name) if row.image in self.masks
-        ]
+        covered = [row for row in self.bench.tested(*MODALITIES) if row.image in self.masks]
         about = {"test_images": self.bench.test_fingerprint()}
         return list(run_tasks([given], covered, self.name)), about
 

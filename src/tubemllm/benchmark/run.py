@@ -21,6 +21,7 @@ from tubemllm.benchmark.rows import trained_rows
 from tubemllm.benchmark.tables import write_tables
 from tubemllm.cohort.pool import run_in_processes
 from tubemllm.datasets.manifest import Row, require_separate_splits
+from tubemllm.domain import FUNDUS, VESSELS
 from tubemllm.errors import InputError
 from tubemllm.models.locate import pinned_name
 
@@ -28,7 +29,7 @@ QUICK_IMAGES = {"train": 2, "val": 1, "test": 2}  # of each dataset
 
 
 def make_bench(rows: list[Row], out: Path, size: str, device: str) -> Bench:
-    rows, seen = [row for row in rows if "vessels" in row.labels], Counter[tuple[str, str]]()
+    rows, seen = [row for row in rows if VESSELS.name in row.labels], Counter[tuple[str, str]]()
     require_separate_splits(rows)
     kept = []
     for row in rows:
@@ -37,7 +38,7 @@ def make_bench(rows: list[Row], out: Path, size: str, device: str) -> Bench:
             kept.append(row)
     # Another size's rows must never replace those at the usual budget.
     bench = Bench(kept, BenchmarkFolder(out if size == "budget" else out / size), size, device)
-    if not bench.tested("fundus"):
+    if not bench.tested(FUNDUS.name):
         raise InputError("the manifest has no fundus image with vessel labels in its test split")
     return bench
 

@@ -7,7 +7,7 @@ from argparse import Namespace
 from tubemllm.api import TubeMLLM
 from tubemllm.domain.warnings import WARNINGS
 from tubemllm.errors import InputError
-from tubemllm.imaging.write import write_mask
+from tubemllm.io.atomic import write_mask
 
 
 def ask(options: Namespace) -> int:

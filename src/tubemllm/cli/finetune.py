@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from tubemllm.cli.score import table
 from tubemllm.domain.warnings import MASK_THRESHOLDED, WARNINGS
 from tubemllm.imaging.read import open_mask
-from tubemllm.imaging.write import write_mask
+from tubemllm.io.atomic import write_mask
 from tubemllm.io.files import pair_files
 from tubemllm.models.locate import locate
 from tubemllm.runs import finetune as tuning

@@ -8,8 +8,7 @@ import numpy as np
 
 from tubemllm.core import flow
 from tubemllm.core.context import Context, Piece
-from tubemllm.core.flow import Array
-from tubemllm.core.guidance import Guidance
+from tubemllm.core.flow import Array, Guidance
 from tubemllm.core.sequence import Segment
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from tubemllm import topology
-from tubemllm.api import TubeMLLM
 from tubemllm.datasets import damage
 from tubemllm.datasets.sources import Source
 from tubemllm.dialogue.evidence import compare
 from tubemllm.imaging.resize import resize_mask
+from tubemllm.pipeline.segmentation import Segmenter
 
 WINDOW_SHARE = 0.28  # of the source's long side
 WINDOWS = 6
@@ -93,7 +93,7 @@ def add_candidates(
     return topology.reconnect(np.mean([probabilities[n] for n in names[1:]], axis=0), 0.4).mask
 
 
-def add_model_masks(source: Source, model: TubeMLLM, rng: Generator) -> np.ndarray:
+def add_model_masks(source: Source, model: Segmenter, rng: Generator) -> np.ndarray:
     """Returns the model's mask, and adds a rougher cut of it: a strong method's result."""
     result = model.segment(source.image, modality=source.modality)
     source.candidates["network:tubemllm"] = result.probability > rng.uniform(0.6, 0.9)

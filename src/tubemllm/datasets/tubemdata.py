@@ -12,7 +12,6 @@ import numpy as np
 from tqdm import tqdm
 
 from tubemllm import topology
-from tubemllm.api import TubeMLLM
 from tubemllm.datasets import candidates, networks
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.datasets.manifest import Row, require_separate_splits
@@ -20,6 +19,7 @@ from tubemllm.datasets.sources import Source
 from tubemllm.datasets.tasks import Sample, SampleWriter
 from tubemllm.errors import InputError
 from tubemllm.io.fingerprint import fingerprint
+from tubemllm.pipeline.segmentation import Segmenter
 
 FORMAT_VERSION = 1
 SUMMARY, SAMPLES, SOURCES = "summary.json", "samples.jsonl", "sources"
@@ -37,7 +37,7 @@ class Recipe:
     long_share: float = 0.15
 
 
-def build(rows: list[Row], folder: Path, recipe: Recipe, model: TubeMLLM | None = None) -> dict:
+def build(rows: list[Row], folder: Path, recipe: Recipe, model: Segmenter | None = None) -> dict:
     """Write the folder and return its summary. With no samples, only the sources are prepared.
 
     `model` is an earlier stage of the one to be trained; evidence is measured against its masks.
@@ -47,7 +47,7 @@ def build(rows: list[Row], folder: Path, recipe: Recipe, model: TubeMLLM | None 
 
 
 def write(
-    prepared: Iterable[Source], folder: Path, recipe: Recipe, model: TubeMLLM | None = None
+    prepared: Iterable[Source], folder: Path, recipe: Recipe, model: Segmenter | None = None
 ) -> dict:
     _clear(folder)
     rng = np.random.default_rng(recipe.seed)
@@ -135,7 +135,7 @@ def _drawn_sources(count: int, rng: np.random.Generator) -> Iterator[Source]:
 
 
 def _facts(
-    sources: list[Source], recipe: Recipe, model: TubeMLLM | None, rng: np.random.Generator
+    sources: list[Source], recipe: Recipe, model: Segmenter | None, rng: np.random.Generator
 ) -> list[candidates.Facts]:
     groups = defaultdict(list)
     for source in sources:

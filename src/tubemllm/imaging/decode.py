@@ -1,7 +1,6 @@
 """Decodes image files to upright arrays, at the bit depth that the file holds."""
 
 import warnings
-from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -12,16 +11,13 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from tubemllm.errors import InputError
 from tubemllm.imaging import jpeg
-from tubemllm.imaging.pixels import BAND
+from tubemllm.imaging.raster import SizeCheck, decode_pillow, require_one_frame, upright
 
 MAX_PIXELS = 100_000_000
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
-
-# Is given a header's width and height before anything is decoded, and raises to refuse them.
-SizeCheck = Callable[[int, int], None]
 
 
 def open_binary(source: Path | bytes) -> BinaryIO:
@@ -59,31 +55,6 @@ def decode_file(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
         raise InputError(f"it is damaged or not an image ({', '.join(_FORMATS)}, DICOM)") from None
     except Exception as error:  # The decoders raise a dozen types on damaged data.
         raise InputError(f"the file is truncated or damaged ({error})") from error
-
-
-def decode_pillow(image: Image.Image, check_size: SizeCheck) -> np.ndarray:
-    """Return the pixels of the image's current frame, laid out as by `decode_file`."""
-    check_size(*image.size)
-    try:
-        image.load()
-    except OSError as error:
-        raise InputError(f"the file is truncated or damaged ({error})") from error
-    if image.mode.startswith(("I", "F")):
-        mode = image.mode
-    elif image.has_transparency_data:
-        mode = "RGBA"
-    else:
-        mode = image.mode if image.mode in ("1", "L") else "RGB"
-
-    def rows(top: int, count: int) -> np.ndarray:
-        band = image.crop((0, top, image.width, min(top + count, image.height)))
-        return np.asarray(band if band.mode == mode else band.convert(mode))
-
-    first_row = rows(0, 1)
-    pixels = np.empty((image.height, *first_row.shape[1:]), first_row.dtype)
-    for top in range(0, image.height, BAND):
-        pixels[top : top + BAND] = rows(top, BAND)
-    return upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
 
 
 def require_within_limit(width: int, height: int) -> None:
@@ -131,21 +102,4 @@ def _decode_opencv(file: BinaryIO) -> np.ndarray:
         cv2.cvtColor(
             pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA, pixels
         )
-    return pixels
-
-
-def require_one_frame(count: int) -> None:
-    """Refuse a stack of pages or an animation."""
-    if count > 1:
-        raise InputError(f"it is a stack of {count} pages or frames; save the one to use alone")
-
-
-def upright(pixels: np.ndarray, exif_orientation: int | None) -> np.ndarray:
-    """Turn and mirror the pixels as a viewer does."""
-    if exif_orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if exif_orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if exif_orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
     return pixels

@@ -13,16 +13,11 @@ from PIL import Image
 
 from tubemllm.domain.warnings import SHUTTER_APPLIED, SPACING_IGNORED
 from tubemllm.errors import InputError
-from tubemllm.imaging.decode import (
-    SizeCheck,
-    decode_file,
-    decode_pillow,
-    open_binary,
-    require_within_limit,
-)
+from tubemllm.imaging.decode import decode_file, open_binary, require_within_limit
 from tubemllm.imaging.dicom import SIGNATURE_LENGTH, is_dicom
 from tubemllm.imaging.filling import best_filled
 from tubemllm.imaging.pixels import require_no_negatives, to_8_bits, to_rgb
+from tubemllm.imaging.raster import SizeCheck, decode_pillow
 from tubemllm.imaging.spacing import Spacing
 
 if TYPE_CHECKING:

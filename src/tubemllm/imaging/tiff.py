@@ -8,8 +8,8 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.decode import SizeCheck, decode_pillow, require_one_frame, upright
 from tubemllm.imaging.pixels import invert
+from tubemllm.imaging.raster import SizeCheck, decode_pillow, require_one_frame, upright
 
 MOST_SAMPLES = 5  # CMYK and alpha
 _GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)

@@ -1,13 +1,10 @@
 """Masks and overlays, as files hold them."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
 
 from tubemllm.domain import STRUCTURES
 from tubemllm.imaging.resize import resize
-from tubemllm.io.atomic import replacing
 
 LONGEST_OVERLAY = 1280
 BRIDGE_COLOUR = (255, 255, 0)
@@ -22,11 +19,6 @@ def encode_mask(mask: np.ndarray) -> bytes:
 def encode_overlay(overlay: np.ndarray) -> bytes:
     bgr = cv2.cvtColor(overlay, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
-
-
-def write_mask(mask: np.ndarray, path: Path) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(encode_mask(mask))
 
 
 def draw_overlay(

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from tubemllm.imaging.write import encode_mask
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -17,3 +21,8 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_mask(mask: np.ndarray, path: Path) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(encode_mask(mask))

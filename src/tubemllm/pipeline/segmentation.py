@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -52,6 +53,12 @@ class Segmentation:
     @cached_property
     def _counts(self) -> tuple[int, int]:
         return count_outlines(self.mask)
+
+
+class Segmenter(Protocol):
+    """Whatever draws an image's vessels, as `TubeMLLM` does."""
+
+    def segment(self, image: np.ndarray, *, modality: str) -> Segmentation: ...
 
 
 def take_last_step(

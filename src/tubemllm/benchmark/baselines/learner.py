@@ -8,8 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from tubemllm.benchmark.baselines.base import Baseline
-from tubemllm.benchmark.baselines.predictor import Predictor
+from tubemllm.benchmark.baselines.base import Baseline, Predictor
 from tubemllm.datasets.sources import Source
 from tubemllm.datasets.tubemdata import TubeMData
 from tubemllm.datasets.validation import validate

@@ -16,7 +16,7 @@ from tubemllm.datasets import damage
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
-from tubemllm.imaging.write import write_mask
+from tubemllm.io.atomic import write_mask
 from tubemllm.io.files import find_images
 
 DISTINCT, FEWEST = 12, 3  # photographs of each size
@@ -60,8 +60,8 @@ def _prepare(folder: Path, count: int, scratch: Path) -> Photographs:
 
 def _time_nnunet(photos: Photographs) -> Iterator[Timing]:
     """Time the benchmark's nnU-Net from a file to its raw mask, with untrained weights."""
+    from tubemllm.benchmark.baselines.base import Predictor
     from tubemllm.benchmark.baselines.nnunet import NnUNet
-    from tubemllm.benchmark.baselines.predictor import Predictor
     from tubemllm.benchmark.rows import FIELD_WIDTH, trained_rows
 
     predictor = Predictor(NnUNet(**trained_rows()["nnunet"].sizes), FIELD_WIDTH)

@@ -13,12 +13,13 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
 from tubemllm.errors import InputError
-from tubemllm.imaging.decode import SizeCheck, open_binary
+from tubemllm.imaging.decode import open_binary
 from tubemllm.imaging.dicom import codecs
 from tubemllm.imaging.dicom.geometry import read_aspect, read_shutter, read_spacing, states_spacing
 from tubemllm.imaging.dicom.header import NEEDED_TAGS, discreetly, lift_functional_groups
 from tubemllm.imaging.dicom.shades import brightness, has_window, windowed
 from tubemllm.imaging.pixels import Levels, find_levels, to_8_bits, to_rgb
+from tubemllm.imaging.raster import SizeCheck
 
 SAMPLED_FRAMES = 5
 LARGEST_INFLATED = 300_000_000  # bytes

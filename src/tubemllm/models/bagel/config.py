@@ -9,7 +9,7 @@ import numpy as np
 
 from tubemllm.core import flow
 from tubemllm.core.config import Positive, Size, Threshold, TransformerConfig, parse, require
-from tubemllm.core.guidance import Guidance
+from tubemllm.core.flow import Guidance
 from tubemllm.errors import InputError
 
 FORMAT_VERSION = 1

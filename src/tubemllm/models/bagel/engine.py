@@ -12,9 +12,8 @@ from tubemllm.core.flow import Array
 from tubemllm.core.sequence import Kind
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.bagel.config import BagelConfig
-from tubemllm.models.bagel.network import BagelNetwork
+from tubemllm.models.bagel.network import BagelNetwork, Vae
 from tubemllm.models.bagel.pictures import ResizedPicture
-from tubemllm.models.bagel.vae import Vae
 
 
 class BagelEngine(TorchEngine[BagelNetwork]):

@@ -12,8 +12,7 @@ from tubemllm.errors import InputError
 from tubemllm.io.atomic import replacing
 from tubemllm.models.bagel.config import OWN_CONFIG, VAE_WEIGHTS, WEIGHTS, BagelConfig
 from tubemllm.models.bagel.names import stored_name, stored_shape
-from tubemllm.models.bagel.network import BagelNetwork
-from tubemllm.models.bagel.vae import Vae
+from tubemllm.models.bagel.network import BagelNetwork, Vae
 
 
 def load_network(folder: Path, config: BagelConfig, device: torch.device) -> BagelNetwork:

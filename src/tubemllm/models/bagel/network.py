@@ -1,6 +1,8 @@
-"""All of BAGEL but its VAE. A latent is [batch, value, token row, token column]."""
+"""BAGEL's modules. A latent is [batch, value, token row, token column]."""
 
 import torch
+from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.models.siglip.configuration_siglip import SiglipVisionConfig
@@ -12,6 +14,7 @@ from tubemllm.models.bagel.config import LATENT_CHANNELS, LATENT_PATCH, BagelCon
 
 TOKEN_VALUES = LATENT_CHANNELS * LATENT_PATCH**2
 TIME_FREQUENCIES = 128
+SCALE, SHIFT = 0.3611, 0.1159  # of the VAE's latents
 
 
 def fold(picture: Tensor, patch: int) -> Tensor:
@@ -88,6 +91,8 @@ class PatchEncoder(nn.Module):
 
 
 class BagelNetwork(nn.Module):
+    """All of BAGEL but its VAE."""
+
     def __init__(self, config: BagelConfig) -> None:
         super().__init__()
         self.config, width = config, config.transformer.width
@@ -97,3 +102,36 @@ class BagelNetwork(nn.Module):
         self.transformer = Transformer(config.transformer, functional.scaled_dot_product_attention)
         self.text_head = nn.Linear(width, config.vocabulary, bias=False)
         self.patch_decoder = nn.Linear(width, TOKEN_VALUES)
+
+
+class Vae(nn.Module):
+    """FLUX's VAE, between pixels from −1 to 1 and latent tokens. It is never trained."""
+
+    def __init__(self, config: BagelConfig) -> None:
+        super().__init__()
+        levels = len(config.vae_widths)
+        flux = AutoencoderKL.from_config(
+            {
+                "down_block_types": ("DownEncoderBlock2D",) * levels,
+                "up_block_types": ("UpDecoderBlock2D",) * levels,
+                "block_out_channels": config.vae_widths,
+                "layers_per_block": config.vae_blocks,
+                "latent_channels": LATENT_CHANNELS,
+                "use_quant_conv": False,
+                "use_post_quant_conv": False,
+            }
+        )
+        self.encoder, self.decoder = flux.encoder, flux.decoder
+
+    @torch.no_grad()
+    def encode(self, pixels: Tensor, rng: Generator | None = None) -> Tensor:
+        """Return a sample of the posterior, or its mean if there is no `rng`."""
+        latent, log_variance = self.encoder(pixels).float().chunk(2, 1)
+        if rng:
+            noise = latent.new_tensor(rng.standard_normal(latent.shape))
+            latent = latent + (log_variance / 2).exp() * noise
+        return fold(SCALE * (latent - SHIFT), LATENT_PATCH)
+
+    @torch.no_grad()
+    def decode(self, latent: Tensor) -> Tensor:
+        return self.decoder(unfold(latent, LATENT_PATCH) / SCALE + SHIFT).float()
