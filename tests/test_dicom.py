@@ -225,7 +225,7 @@ def test_what_is_behind_the_shutter_is_black(attributes, visible):
     picture = open_picture(dicom([GREY], WindowCenter=128, WindowWidth=256, **attributes))
     for pixels in (picture.frame(), picture.pixels()):
         assert not error_of(pixels, GREY * visible).any()
-    assert picture.warnings == ([] if visible.all() else ["shutter_applied"])
+    assert ("shutter_applied" not in picture.warnings) == visible.all()
 
 
 @pytest.mark.parametrize("channels", [1, 0], ids=["grey", "colour"])
@@ -356,7 +356,7 @@ def test_spacing_says_where_it_comes_from(attributes, row_mm, source):
 def test_placeholders_are_no_spacing(sides):
     picture = open_picture(dicom([GREY], PixelSpacing=sides, **DISTANCES))
     assert picture.spacing is None
-    assert picture.warnings == (["spacing_ignored"] if any(sides or ()) else [])
+    assert picture.ignores_spacing == any(sides or ())
 
 
 def test_a_decimal_comma_is_read_and_nonsense_is_not():

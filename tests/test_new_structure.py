@@ -79,7 +79,7 @@ def test_a_made_up_structure_is_trained_and_drawn(tmp_path, monkeypatch):
 
 def test_stored_weights_still_load_and_decline_the_new_structure(photograph, vessels):
     Network.load(PACKAGED_MODEL)
-    pipeline, _ = TubeMLLM.load().look(photograph)
+    pipeline, *_ = TubeMLLM.load().look(photograph)
     assert np.array_equal(pipeline.segment("vessels").mask, vessels)
     with pytest.raises(DeclinedError, match="draw vessels"):
         pipeline.segment("beads")

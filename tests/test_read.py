@@ -251,7 +251,9 @@ def test_what_is_far_brighter_than_the_picture_does_not_set_its_scale(photo, bit
     deep = np.maximum(grey.astype(np.uint16) << bits - 8, cover * np.uint16(257))
     for source in (deep, deep.astype(np.float32)):
         found = open_picture(source).pixels()[..., 0]
-        assert np.abs(found[cover == 0] - grey[cover == 0].astype(int)).max() < 1
+        errors = np.abs(found - grey.astype(int))
+        assert errors[cv2.dilate(cover, np.ones((3, 3))) == 0].max() < 1
+        assert stray == "margin" or errors[cover > 0].mean() < 15
 
 
 @pytest.mark.parametrize("offset", [0, 30_000])

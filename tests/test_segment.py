@@ -128,11 +128,6 @@ def test_refinement_keeps_the_given_masks_width(model, photograph, vessels):
     assert topology.dice(refined, wider) > topology.dice(refined, vessels)
 
 
-def test_a_mask_of_another_image_is_drawn_anew(model, photograph, vessels):
-    for wrong in (vessels[::-1, ::-1], np.zeros_like(vessels)):
-        assert np.array_equal(model.refine(photograph, wrong).mask, vessels)
-
-
 def test_threads_get_their_own_results(model, photograph):
     images = [photograph, photograph[::-1], photograph[:, ::-1], photograph[100:]]
     expected = [model.segment(image).mask for image in images]

@@ -1,9 +1,10 @@
 """`TubeMLLM`: images and text go in; a mask, text or both come out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from tubemllm.core.cache import Cache
 from tubemllm.core.model import Model
 from tubemllm.dialogue.dialogue import Dialogue, Reply
 from tubemllm.domain import MODALITIES, VESSELS
+from tubemllm.domain.warnings import MASK_DOES_NOT_FIT, WARNINGS
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import ImageLike, Picture, open_picture
-from tubemllm.imaging.read import read_mask, require_same_size
+from tubemllm.imaging.read import open_mask
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 from tubemllm.models.families import open_model
 from tubemllm.models.locate import locate
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 LONGEST_PROMPT = 2000  # characters
 SHORTEST_SIDE = 32
+REMEMBERED_PIXELS = 50_000_000  # of all remembered images: each keeps a dozen masks of its size
+
+Result = TypeVar("Result", Segmentation, Reply, "Measurements")
 
 
 class TubeMLLM:
@@ -73,10 +78,14 @@ class TubeMLLM:
         `unaided` has the model estimate and judge without exact measurements, as in the paper.
         """
         require_usable_prompt(prompt)
-        pipeline, given = self.look(
+        pipeline, given, codes = self.look(
             image, *masks, modality=modality, frame=frame, threshold=threshold
         )
-        return Dialogue(pipeline, self.tokenizer, prompt, given, not unaided).reply(reconnect)
+        reply = Dialogue(pipeline, self.tokenizer, prompt, given, not unaided).reply(reconnect)
+        if not reply.segmentation:
+            return _warned(reply, codes)
+        drawn = _warned(reply.segmentation, codes)
+        return _warned(replace(reply, segmentation=drawn), drawn.warnings)
 
     def segment(
         self,
@@ -89,8 +98,8 @@ class TubeMLLM:
     ) -> Segmentation:
         """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
         if prompt is None or self._is_drawn_unread(prompt):
-            pipeline, _ = self.look(image, modality=modality, frame=frame)
-            return pipeline.segment(VESSELS.name, reconnect, prompt)
+            pipeline, _, codes = self.look(image, modality=modality, frame=frame)
+            return _warned(pipeline.segment(VESSELS.name, reconnect, prompt), codes)
         reply = self(prompt, image, modality=modality, frame=frame, reconnect=reconnect)
         return _mask_of(reply, prompt)
 
@@ -106,11 +115,11 @@ class TubeMLLM:
         threshold: float | None = None,
     ) -> Segmentation:
         """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
-        mask = read_mask(mask, threshold)
+        options: dict[str, Any] = {"modality": modality, "frame": frame, "threshold": threshold}
         if prompt is None or self._is_drawn_unread(prompt):
-            pipeline, (given,) = self.look(image, mask, modality=modality, frame=frame)
-            return pipeline.refine(pipeline.encode_mask(given), reconnect, prompt)
-        reply = self(prompt, image, mask, modality=modality, frame=frame, reconnect=reconnect)
+            pipeline, (given,), codes = self.look(image, mask, **options)
+            return _warned(pipeline.refine(pipeline.encode_mask(given), reconnect, prompt), codes)
+        reply = self(prompt, image, mask, reconnect=reconnect, **options)
         return _mask_of(reply, prompt)
 
     def ask(
@@ -157,12 +166,14 @@ class TubeMLLM:
         if not isinstance(spacing, Spacing | None):
             spacing = parse_spacing(str(spacing))
         picture = open_picture(image)
-        pixels = picture.frame(frame)
-        pipeline, given = self.look(
-            pixels, *([] if mask is None else [mask]), modality=modality, threshold=threshold
+        masks = [] if mask is None else [mask]
+        pipeline, given, codes = self.look(
+            picture, *masks, modality=modality, frame=frame, threshold=threshold
         )
-        spacing = spacing or picture.spacing
-        return measure(pipeline, pixels, next(iter(given), None), spacing, between, is_edit)
+        found = measure(
+            pipeline, picture, frame, next(iter(given), None), spacing, between, is_edit
+        )
+        return _warned(found, codes)
 
     def _is_drawn_unread(self, prompt: str) -> bool:
         require_usable_prompt(prompt)
@@ -175,23 +186,35 @@ class TubeMLLM:
         modality: str | None = None,
         frame: int | None = None,
         threshold: float | None = None,
-    ) -> tuple[Pipeline, list[np.ndarray]]:
-        """The encoded image that all requests start from, and the masks as arrays."""
+    ) -> tuple[Pipeline, list[np.ndarray], list[str]]:
+        """Read a request's inputs: the encoded image, the masks, and the warnings about both."""
         if modality not in (None, *MODALITIES):
             raise InputError(f"the modality must be {' or '.join(MODALITIES)}, not {modality!r}")
         if len(masks) > 2:
             raise InputError(f"at most two masks can be given, not {len(masks)}")
-        pixels = open_picture(image).frame(frame)
-        given = [read_mask(mask, threshold) for mask in masks]
+        picture = open_picture(image)
+        pixels, aspect, visible = picture.pixels(frame), picture.aspect, picture.visible
         if min(pixels.shape[:2]) < SHORTEST_SIDE:
             raise InputError(
                 f"the image is {pixels.shape[1]}×{pixels.shape[0]} pixels; "
                 f"each side must be at least {SHORTEST_SIDE}"
             )
-        for mask in given:
-            require_same_size(mask, pixels.shape)
-        start = partial(Pipeline, self.model, pixels, modality, self._keep_ungradable)
-        return self._pipelines.get((pixels, modality), start, self.remembered_images), given
+        opened = [open_mask(mask, threshold, pixels.shape) for mask in masks]
+        given = [mask if visible is None else mask & visible for mask, _ in opened]
+        start = partial(
+            Pipeline, self.model, pixels, modality, self._keep_ungradable, aspect, visible
+        )
+        room = np.clip(REMEMBERED_PIXELS // pixels[..., 0].size, 1, self.remembered_images)
+        pipeline = self._pipelines.get((pixels, modality, aspect, visible), start, int(room))
+        codes = [*picture.warnings, *(code for each in opened for code in each.warnings)]
+        if any(mask.any() and not pipeline.fits(mask) for mask in given):
+            codes.append(MASK_DOES_NOT_FIT)
+        return pipeline, given, codes
+
+
+def _warned(result: Result, codes: list[str]) -> Result:
+    """Add warnings to a result, each once and in the order of their declaration."""
+    return replace(result, warnings=[c for c in WARNINGS if c in (*result.warnings, *codes)])
 
 
 def require_usable_prompt(prompt: str) -> None:
@@ -201,6 +224,13 @@ def require_usable_prompt(prompt: str) -> None:
         raise InputError("the prompt is empty")
     if len(prompt) > LONGEST_PROMPT:
         raise InputError(f"the prompt has {len(prompt)} characters; the limit is {LONGEST_PROMPT}")
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"character {error.start + 1} of the prompt is not valid text: "
+            "it is half of an emoji, or was typed in another encoding than UTF-8"
+        ) from None
 
 
 def _mask_of(reply: Reply, prompt: str) -> Segmentation:

@@ -134,7 +134,7 @@ def test_swapping_two_masks_swaps_the_verdict(tuned, script, monkeypatch):
     monkeypatch.setattr(Context, "likelihood", unscripted)
     monkeypatch.setattr("tubemllm.dialogue.replies.read_out", lambda reply, _: (reply[-1], None))
     # Random weights prefer the verdicts with fewer pieces, so A or B.
-    for masks in ((MASK, ~MASK), (~MASK, MASK), (MASK, MASK)):
+    for masks in ((MASK, MASK[::-1]), (MASK[::-1], MASK), (MASK, MASK)):
         script(["<choice>"])
         verdicts.append(tuned.ask("Which?", IMAGE, *masks, modality="xray").text)
     assert sorted(verdicts[:2]) == ["<A is better>", "<B is better>"]

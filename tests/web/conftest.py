@@ -12,8 +12,8 @@ from dicom_files import dicom
 
 from tubemllm import TubeMLLM
 from tubemllm.web.app import make_app
-from tubemllm.web.limits import Limits
 from tubemllm.web.server import HOST, address_of, listen, make_server
+from tubemllm.web.store import Limits
 
 
 @dataclass

@@ -4,15 +4,16 @@ import csv
 from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
-from dicom_files import PATIENT, encoded
+from dicom_files import PATIENT, dicom, encoded
 
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import read_image, read_mask
-from tubemllm.topology import count_loops, dice
-from tubemllm.web.encoding import LABEL_STEP
+from tubemllm.topology import count_components, count_loops, dice
+from tubemllm.web.responses import LABEL_STEP
 
 
 def as_text(mask):
@@ -77,6 +78,37 @@ def test_a_break_is_found_and_mended(client, cine):
     assert client.post(image, "refine", **read).json["components"] == 1
 
 
+def test_a_mask_is_read_as_it_was_meant_and_the_answer_says_how(client, cine):
+    image = client.open(cine)
+    own = as_mask(client.post(image, "segment").json)
+    faint = as_text((cv2.blur(own * 1.0, (3, 3)) * 115).astype(np.uint8))
+    for route in ("refine", "measure", "regions", "faults"):
+        assert client.post(image, route, mask=as_text(~own)).json["warnings"] == ["mask_inverted"]
+        cut = client.post(image, route, mask=faint, threshold=0.2)
+        assert cut.json["warnings"] == ["mask_thresholded"]
+    answer = client.post(image, "ask", prompt="How many components?", masks=[as_text(~own)]).json
+    assert (answer["value"], answer["warnings"]) == (count_components(own), ["mask_inverted"])
+    read = client.send("POST", f"/api/images/{image}/read-mask?threshold=0.2", b64decode(faint))
+    assert dice(as_mask(read.json), own) > 95
+    assert "inverted" in client.send("GET", "/api/warnings").json["mask_inverted"]
+
+
+def test_an_upload_keeps_its_precision_shutter_and_aspect(client, model):
+    grey = draw_angiogram(np.random.default_rng(0))[0][::2, :, 0]
+    content = dicom(
+        [grey * np.uint16(2)],
+        WindowCenter=2048,
+        WindowWidth=4096,
+        PixelAspectRatio=[2, 1],
+        ShutterShape="CIRCULAR",
+        CenterOfCircularShutter=[100, 200],
+        RadiusOfCircularShutter=170,
+    )
+    drawn = client.post(client.open(content), "segment").json
+    assert drawn["warnings"] == ["shutter_applied", "pixels_not_square"]
+    assert as_mask(drawn).any() and dice(as_mask(drawn), model.segment(content).mask) > 99.9
+
+
 def test_regions_tell_components_and_loops_apart(client, cine):
     mask = np.zeros((256, 256), bool)
     mask[2:5, 2:5] = mask[20:61, 100:181] = True
@@ -101,6 +133,13 @@ def test_a_name_stays_text_in_a_table(client, cine, table):
         ("segment", {"modality": "mri"}, "'modality' is not valid"),
         ("segment", {"promt": "veins"}, "'promt' is not valid"),
         ("ask", {"prompt": " "}, "The prompt is empty"),
+        ("ask", {"prompt": "loops \ud83d?"}, "Character 7 of the prompt is not valid text"),
+        ("segment", {"prompt": "\udce9"}, "Character 1 of the prompt is not valid text"),
+        ("table", {"name": "\ud83d"}, "'name' is not valid"),
+        ("measure", {"spacing": "\ud83d"}, "is not a size"),
+        ("measure", {"\ud83d": 1}, "is not valid"),
+        ("measure", {"spacing": "6um"}, "makes the view 1.54 mm wide"),
+        ("refine", {"mask": as_text(np.zeros((256, 256), bool))}, "The mask is empty"),
         ("refine", {"mask": "abc"}, "'mask' is not valid"),
         ("regions", {"mask": as_text(np.eye(40, dtype=bool))}, "must be the same size"),
         ("measure", {"spacing": "6"}, "has no unit"),
@@ -111,7 +150,7 @@ def test_errors_are_sentences(client, cine, route, fields, cause):
     refusal = client.post(client.open(cine), route, **fields)
     message = refusal.json["message"]
     assert refusal.status == 422 and cause in message
-    assert message[0].isupper() and message.endswith(".")
+    assert message[0].isupper() and message.endswith((".", "?"))
 
 
 def test_every_route_is_described_with_its_types(client):

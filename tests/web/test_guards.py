@@ -1,16 +1,20 @@
 """Who is answered, and how much is held."""
 
+import struct
 import sys
 import threading
 import time
+import zlib
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from dicom_files import encoded
 
 from tubemllm.cli import main
-from tubemllm.web import store
+from tubemllm.imaging.picture import Picture
 from tubemllm.web.server import listen
 
 BLANK = encoded(np.zeros((200, 200), np.uint8), "PNG")  # 120 kB once it is decoded
@@ -70,20 +74,36 @@ def test_decoded_size_counts_and_the_least_used_image_goes(serving, cine):
         assert not is_open(client, first)
 
 
-def test_only_a_few_requests_work_at_once(serving, monkeypatch):
-    working, counts, open_picture = set(), [], store.open_picture
+def test_a_large_image_or_mask_is_refused_from_its_header(client):
+    header = b"IHDR" + struct.pack(">II", 9999, 9999) + BLANK[24:29]
+    # Decoding this would end in "truncated".
+    large = BLANK[:12] + header + struct.pack(">I", zlib.crc32(header)) + BLANK[33:]
+    as_image = client.send("POST", "/api/images", large)
+    assert as_image.status == 413 and "40 megapixels" in as_image.json["message"]
+    image, text = client.open(BLANK), b64encode(large).decode()
+    as_masks = [client.post(image, route, mask=text) for route in ("refine", "measure", "regions")]
+    for refusal in (client.send("POST", f"/api/images/{image}/read-mask", large), *as_masks):
+        assert "9999×9999 pixels but the image is 200×200" in refusal.json["message"]
 
-    def slowly(content):
+
+@pytest.mark.parametrize(
+    ("limits", "most"), [({"requests_at_once": 2}, 2), ({"large_pixels": 30_000}, 1)], ids=str
+)
+def test_only_a_few_requests_work_at_once(serving, monkeypatch, limits, most):
+    working, counts, pixels = set(), [], Picture.pixels
+
+    def slowly(*arguments):
         working.add(threading.get_ident())
-        time.sleep(0.1)
+        time.sleep(0.05)
         counts.append(len(working))
         working.remove(threading.get_ident())
-        return open_picture(content)
+        return pixels(*arguments)
 
-    monkeypatch.setattr(store, "open_picture", slowly)
-    with serving(requests_at_once=2) as client, ThreadPoolExecutor(6) as users:
-        assert len(set(users.map(client.open, [BLANK] * 6))) == 6
-    assert max(counts) == 2
+    monkeypatch.setattr(Picture, "pixels", slowly)
+    with serving(**limits) as client, ThreadPoolExecutor(6) as users:
+        images = set(users.map(client.open, [BLANK] * 6))
+        assert len(images) == 6 and all(users.map(partial(is_open, client), images))
+    assert max(counts) == most
 
 
 def test_nothing_is_written_or_logged(serving, cine, capfd):

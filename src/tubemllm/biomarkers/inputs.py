@@ -6,7 +6,8 @@ import numpy as np
 
 from tubemllm.biomarkers.sections import LONGEST_SIDE
 from tubemllm.errors import InputError
-from tubemllm.imaging.read import read_image, require_same_size
+from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.read import require_same_size
 from tubemllm.topology.masks import as_mask
 
 Point = Sequence[float]  # (x, y)
@@ -43,7 +44,7 @@ def width_source(vessels: np.ndarray, image: np.ndarray | None, is_used: bool) -
         if is_used:
             raise InputError("widths_from_image needs the image")
         return None
-    image = read_image(image)
+    image = open_picture(image).pixels()
     require_same_size(vessels, image.shape)
     return np.ascontiguousarray(image[..., 1]) if is_used else None
 

@@ -21,6 +21,8 @@ from tubemllm.biomarkers.readings import (
 )
 from tubemllm.biomarkers.stenosis import Profile
 from tubemllm.biomarkers.tree import NO_WIDTH, TOO_SHORT, stretches
+from tubemllm.imaging.read import read_image
+from tubemllm.imaging.resize import resize
 from tubemllm.imaging.spacing import Spacing
 
 
@@ -43,6 +45,9 @@ class Measurements:
     reason: str = ""  # why the picture is ungradable, if it is
     warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
     spacing: Spacing | None = None  # the one that was used
+    _squared: "Measurements | None" = field(
+        default=None, repr=False
+    )  # if the pixels are not square
 
     @property
     def status(self) -> str:
@@ -56,6 +61,8 @@ class Measurements:
         """The measured image with its annotations, as RGB of at most 1,280 pixels a side."""
         from tubemllm.biomarkers.picture import draw_picture
 
+        if self._squared and (pixels := read_image(image)).shape[:2] == self.shape:
+            return draw_picture(self._squared, resize(pixels, self._squared.shape))
         return draw_picture(self, image)
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from tubemllm.biomarkers.columns import LENGTH_UNITS, UNITS_PER_MM, physical_name
 from tubemllm.errors import InputError
-from tubemllm.imaging.spacing import Spacing
-
-SQUARE_TOLERANCE = 0.01
+from tubemllm.imaging.spacing import SQUARE_TOLERANCE, Spacing
 
 
 @dataclass(frozen=True)
@@ -29,10 +27,10 @@ def all_missing(columns: Sequence[str], missing: Missing) -> Readings:
     return dict.fromkeys(columns, missing)
 
 
-def pixel_size(spacing: Spacing | None) -> float | Missing | None:
+def pixel_size(spacing: Spacing | Missing | None) -> float | Missing | None:
     """A pixel's side in mm."""
-    if spacing is None:
-        return None
+    if isinstance(spacing, Missing | None):
+        return spacing
     if not isinstance(spacing, Spacing):
         raise InputError(f"the spacing must be a Spacing, not {spacing!r}; see parse_spacing")
     height, width = spacing.row_mm, spacing.column_mm

@@ -31,6 +31,7 @@ def measure_xray(
     vessels: np.ndarray,
     *,
     image: np.ndarray | None = None,
+    field: np.ndarray | None = None,
     bridges: Sequence[np.ndarray] = (),
     spacing: Spacing | None = None,
     widths_from_image: bool = False,
@@ -39,6 +40,7 @@ def measure_xray(
     """Profile each main branch, or only the vessel `between` two (x, y) points.
 
     `bridges` are paths of (row, column). No width is measured on one; it is a possible occlusion.
+    `field` is the mask of what is in view, for the density; by default, the whole frame.
     """
     vessels, pixel_mm = inputs.vessel_mask(vessels), pixel_size(spacing)
     grey, paths = (
@@ -49,7 +51,8 @@ def measure_xray(
     extent = max(vessels.shape)
     graph = build_graph(vessels, extent, "xray", paths, grey)
     junctions = read_junctions(graph, sharpest_bend=SHARPEST_BEND)
-    readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / vessels.size)
+    area = vessels.size if field is None else inputs.mask_like(vessels, field, "field").sum()
+    readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / max(1, area))
     readings |= measure_graph(graph, junctions, len(paths))
 
     is_joint = ~graph.has_own_walls(FORK_REACH) | np.isin(graph.runs.owner, junctions.overlaps)

@@ -56,10 +56,8 @@ class Encoding(Protocol):
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         """Return the structure's probability. Several structures may share a trajectory."""
 
-    def sample_refined(
-        self, given: GivenMask, reconnect: bool, prompt: str | None
-    ) -> np.ndarray | None:
-        """Return the mended vessels' probability, or None if the mask does not fit the image."""
+    def sample_refined(self, given: GivenMask, reconnect: bool, prompt: str | None) -> np.ndarray:
+        """Return the mended vessels' probability."""
 
     def assess(self, vessels: Callable[[], Prediction]) -> Assessment:
         """Judge the picture. Calling `vessels` samples them, unless that has been done."""
@@ -103,4 +101,4 @@ class Model(Protocol):
         """The names of those that it can draw."""
 
     def encode(self, image: np.ndarray, field: Field, modality: str | None) -> Encoding:
-        """Scale, normalise, pad and read an RGB image."""
+        """Scale, normalise, pad and read an RGB image from 0 to 255, uint8 or float32."""

@@ -61,6 +61,7 @@ class Dialogue:
             self._drawn = self.pipeline.segment(drawing, reconnect, instruction)
         if self._drawn and self.pipeline.withholds_masks():
             text = f"This picture is ungradable: {self._drawn.reason}."
+            text += " Your mask is unchanged." * (drawing == "refined")
             return Reply(text, None, self.pipeline.modality, False, self._drawn)
         if COMPARE in tokens and self._drawn:
             own, *given = map(self.pipeline.reference, [self._drawn.mask, *self.masks])

@@ -1,5 +1,6 @@
 """The kinds of image."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -17,6 +18,7 @@ class Modality:
     least_contrast: float  # normalisation amplifies nothing fainter, such as a blank area's noise
     longest_bridge: int
     smallest_kept: int  # a fragment this large stays even if no bridge reaches it
+    field_mm: tuple[float, float] = (0, math.inf)  # the narrowest and widest that a view can be
 
 
 FUNDUS = Modality(
@@ -27,6 +29,7 @@ FUNDUS = Modality(
     least_contrast=0.008,
     longest_bridge=30,
     smallest_kept=200,
+    field_mm=(2, 70),  # from a close view of the disc to an ultra-widefield one
 )
 XRAY = Modality(
     name="xray",
@@ -36,6 +39,7 @@ XRAY = Modality(
     least_contrast=0.05,  # high, because depth of contrast is what tells an artery from a rib
     longest_bridge=16,
     smallest_kept=120,
+    field_mm=(30, 450),  # from a crop of one lesion to the largest detectors
 )
 
 MODALITIES = {modality.name: modality for modality in (FUNDUS, XRAY)}

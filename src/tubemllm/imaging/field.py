@@ -1,9 +1,11 @@
-"""Finding the field of view: the part of the frame that is not padding."""
+"""Finds the field of view: the part of an image that is not padding."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from tubemllm.imaging.pixels import to_8_bits
 
 THUMBNAIL = 384
 SMALLEST_SHARE = 0.04  # of the frame; a smaller field is more likely a mistake
@@ -12,34 +14,46 @@ LEAST_RIM = 2  # grey levels; a fainter rim is left where the thumbnail has it
 
 @dataclass(frozen=True)
 class Field:
+    """The part of an image that shows the patient."""
+
     outline: np.ndarray  # a convex polygon of (x, y), in the image's pixels
     box: tuple[slice, slice]
+    aspect: float = 1  # a pixel's height over its width
+    visible: np.ndarray | None = None  # what a display shutter leaves open of the whole image
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The box's height and width."""
         rows, columns = self.box
         return rows.stop - rows.start, columns.stop - columns.start
 
     def scaled_shape(self, long_side: int) -> tuple[int, int]:
-        height, width = (max(1, round(side * long_side / max(self.shape))) for side in self.shape)
+        """Return the box's shape when it is scaled to `long_side`, with square pixels."""
+        sides = self.shape[0] * self.aspect, self.shape[1]
+        height, width = (max(1, round(side * long_side / max(sides))) for side in sides)
         return height, width
 
     def mask(self, shape: tuple[int, ...]) -> np.ndarray:
-        """The field within its box, drawn at any size."""
+        """Draw the field within its box, at any size."""
         corner = self.box[1].start, self.box[0].start
         points = (self.outline - corner) * (np.divide(shape[:2], self.shape)[::-1]) - 0.5
         canvas = np.zeros(shape[:2], np.uint8)
         cv2.fillConvexPoly(canvas, np.round(points * 16).astype(np.int32), 1, shift=4)
+        if self.visible is not None:
+            opening, size = self.visible[self.box].view(np.uint8), canvas.shape[::-1]
+            canvas &= cv2.resize(opening, size, interpolation=cv2.INTER_NEAREST_EXACT)
         return canvas.view(bool)
 
 
-def find_field(image: np.ndarray) -> Field:
+def find_field(image: np.ndarray, aspect: float = 1, visible: np.ndarray | None = None) -> Field:
     """Peel flat, colourless padding off an RGB image. When in doubt, the whole frame is kept."""
+    image = to_8_bits(image)
     rows, columns = _within_margins(image)
     content = image[rows, columns]
     outline, corner = _outline(content), np.array([columns.start, rows.start])
     top, bottom, left, right = _box(content, outline) + np.repeat(corner[::-1], 2)
-    return Field(outline + corner, (slice(int(top), int(bottom)), slice(int(left), int(right))))
+    box = slice(int(top), int(bottom)), slice(int(left), int(right))
+    return Field(outline + corner, box, aspect, visible)
 
 
 def _within_margins(image: np.ndarray) -> tuple[slice, slice]:

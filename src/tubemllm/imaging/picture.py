@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from tubemllm.domain.warnings import SHUTTER_APPLIED, SPACING_IGNORED
+from tubemllm.domain.warnings import PIXELS_NOT_SQUARE, SHUTTER_APPLIED
 from tubemllm.errors import InputError
 from tubemllm.imaging.decode import decode_file, open_binary, require_within_limit
 from tubemllm.imaging.dicom import SIGNATURE_LENGTH, is_dicom
@@ -35,12 +35,14 @@ class Picture:
         1 for a still.
     spacing : Spacing or None
         The size of a pixel, if a DICOM file states it.
+    ignores_spacing : bool
+        Whether the file states a spacing that is only a placeholder.
     aspect : float
         A pixel's height over its width.
     visible : (H, W) ndarray of bool, or None
         What the display shutter leaves open, if the file has one.
     warnings : list of str
-        The codes for what was done with the file's shutter and spacing.
+        `shutter_applied` and `pixels_not_square`, where they apply.
     """
 
     def __init__(self, content: "np.ndarray | DicomFile", description: str) -> None:
@@ -48,10 +50,11 @@ class Picture:
         file = None if isinstance(content, np.ndarray) else content
         self.frame_count: int = file.frame_count if file else 1
         self.spacing: Spacing | None = file.spacing if file else None
+        self.ignores_spacing = bool(file and file.ignores_spacing)
         self.aspect: float = file.aspect if file else 1
         self.visible: np.ndarray | None = file.visible if file else None
         self.warnings = [SHUTTER_APPLIED] * (self.visible is not None)
-        self.warnings += [SPACING_IGNORED] * bool(file and file.ignores_spacing)
+        self.warnings += [PIXELS_NOT_SQUARE] * (self.aspect != 1)
 
     def __repr__(self) -> str:
         return f"Picture(frame_count={self.frame_count}, spacing={self.spacing})"

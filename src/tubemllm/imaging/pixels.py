@@ -82,10 +82,28 @@ def rescale(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
     # 8 bits are widened either by a stretch or by a shift.
     gains = [255 / span, 256 / (span + 1)] if span > 255 else [255 / span]
     exact = next(filter(holds_8_bits, gains), None)
+    is_ready = values.dtype == np.float32 and (black, white) == (0, 255)
+    if is_ready and not exact and 0 <= values.min() <= values.max() <= 255:
+        return values
     result = np.empty(values.shape, np.uint8 if exact else np.float32)
     for rows in bands(values):
         result[rows] = scaled(rows, exact).round() if exact else scaled(rows, gains[0])
+    if values.max() > (limit := white + span / 2):
+        _paint_over(result, np.asarray((values > limit).any(axis=2)))
     return result
+
+
+def _paint_over(pixels: np.ndarray, is_stray: np.ndarray) -> None:
+    """Fill hot pixels and text from their surroundings. Wide areas, such as margins, stay white."""
+    side = WIDEST_STROKE * math.ceil(max(is_stray.shape) / SAMPLED_SIDE)
+    stray = is_stray.view(np.uint8)
+    thin = cv2.morphologyEx(stray, cv2.MORPH_TOPHAT, np.ones((side, side), np.uint8))
+    thin = cv2.dilate(thin, np.ones((3, 3), np.uint8)) > 0  # with their smoothed edges
+    is_known, window = ~(thin | is_stray), (side + 2, side + 2)
+    weights = cv2.blur(is_known.astype(np.float32), window)[thin]
+    for plane in np.moveaxis(pixels, 2, 0):
+        sums = cv2.blur(plane * is_known.astype(np.float32), window)[thin]
+        plane[thin] = np.where(weights > 1e-4, sums / np.maximum(weights, 1e-4), 255).round()
 
 
 def invert(values: np.ndarray) -> np.ndarray:

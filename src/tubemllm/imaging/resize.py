@@ -1,4 +1,4 @@
-"""Resizing images, and masks without changing their topology."""
+"""Resizes images, and masks without changing their topology."""
 
 from collections.abc import Sequence
 
@@ -9,16 +9,21 @@ from tubemllm.topology.skeleton import FORWARD_STEPS, thin
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize to a height and width: by area averaging to shrink, and bicubically to enlarge."""
     height, width = shape[:2]
+    if (height - image.shape[0]) * (width - image.shape[1]) < 0:  # OpenCV cannot do both at once
+        image = resize(image, (min(height, image.shape[0]), min(width, image.shape[1])))
     # Area averaging is several times faster by a whole factor, so halve first.
     while image.shape[0] >= 4 * height and image.shape[1] >= 4 * width:
         image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    method = cv2.INTER_AREA if width < image.shape[1] else cv2.INTER_CUBIC
+    method = (
+        cv2.INTER_AREA if width < image.shape[1] or height < image.shape[0] else cv2.INTER_CUBIC
+    )
     return cv2.resize(image, (width, height), interpolation=method)
 
 
 def centreline_links(mask: np.ndarray) -> np.ndarray:
-    """The centreline's steps from pixel to pixel: [link, end, (x, y)], from 0 to 1."""
+    """Return the centreline's steps from pixel to pixel: [link, end, (x, y)], from 0 to 1."""
     line = np.pad(thin(mask), 1)
     rows, columns = np.divmod(np.flatnonzero(line), line.shape[1])
     points = np.stack([columns, rows], 1)
@@ -35,7 +40,7 @@ def centreline_links(mask: np.ndarray) -> np.ndarray:
 def draw_paths(
     paths: Sequence[np.ndarray] | np.ndarray, shape: tuple[int, ...], thickness: int = 1
 ) -> np.ndarray:
-    """A mask of paths whose points are (x, y) from 0 to 1."""
+    """Draw a mask of paths whose points are (x, y) from 0 to 1."""
     size = np.array(shape[1::-1])
     if isinstance(paths, np.ndarray):
         pixels = (paths * size).astype(np.int32)

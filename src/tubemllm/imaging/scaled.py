@@ -17,9 +17,13 @@ class ScaledImage:
         self.field = field
         self.image_shape = image.shape[:2]
         self.shape = field.scaled_shape(long_side)
-        self.scale = max(field.shape) / long_side  # the image's pixels in one of these
+        # The image's pixels in one of these: down and across, and on average.
+        across = max(field.shape[0] * field.aspect, field.shape[1]) / long_side
+        self.scales, self.scale = (across / field.aspect, across), across / field.aspect**0.5
         self.inside = field.mask(self.shape)
         self.pixels = resize(image[field.box], self.shape)
+        if self.pixels.dtype != np.uint8:  # enlarging overshoots
+            self.pixels.clip(0, 255, out=self.pixels)
 
     def network_input(self, modality: str, multiple: int) -> np.ndarray:
         """Pad and normalise the pixels: [channel, row, column]."""
@@ -46,4 +50,4 @@ class ScaledImage:
         """Put something of the field's size in its place in the whole image."""
         whole = np.zeros(self.image_shape, picture.dtype)
         whole[self.field.box] = picture
-        return whole
+        return whole if self.field.visible is None else whole * self.field.visible

@@ -1,6 +1,6 @@
 """From an image to its biomarkers, through the model's masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +8,15 @@ import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
-from tubemllm.domain import DISC, VEINS, VESSELS, XRAY
+from tubemllm.biomarkers.readings import Missing
+from tubemllm.domain import DISC, MODALITIES, VEINS, VESSELS, XRAY
+from tubemllm.domain.warnings import PIXELS_NOT_SQUARE, SPACING_IGNORED
 from tubemllm.errors import InputError
+from tubemllm.imaging.picture import Picture
 from tubemllm.imaging.scaled import ScaledImage
-from tubemllm.imaging.spacing import Spacing
+from tubemllm.imaging.spacing import GIVEN, Spacing, aspect_of
 from tubemllm.pipeline.segmentation import restore
+from tubemllm.pipeline.squaring import measure_squared
 from tubemllm.pipeline.steps import Pipeline
 from tubemllm.topology.skeleton import NEIGHBOURS
 
@@ -20,11 +24,13 @@ FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask g
 LEAST_IN_FIELD = 0.9  # of a given mask
 LEAST_FIELD_CONTRAST = 4  # grey levels between the field's background and the padding
 SAMPLES_ACROSS = 300
+SMALLEST_UNCROPPED = 512  # pixels; a smaller image may be a part of the view
 
 
 def measure(
     pipeline: Pipeline,
-    pixels: np.ndarray,
+    picture: Picture,
+    frame: int | None,
     mask: np.ndarray | None,
     spacing: Spacing | None,
     between: Sequence[Sequence[float]] | None,
@@ -34,24 +40,63 @@ def measure(
     if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
     quality, reason = pipeline.assess()
-    options: dict[str, Any] = {"spacing": spacing}
+    pixels = picture.pixels(frame)
+    usable: Spacing | Missing | None = spacing or picture.spacing
+    if mask is not None or not pipeline.withholds_masks():  # or else even the modality is a guess
+        usable = _usable_spacing(spacing, picture, pipeline)
+    options: dict[str, Any] = {"spacing": usable, "field": picture.visible}
     vessels, reason = (pipeline.segment(VESSELS.name).mask, reason) if mask is None else (mask, "")
     if mask is None or is_edit:
         bridges = pipeline.segment(VESSELS.name).bridges
         if mask is not None:  # an erased bridge is no occlusion any more
             bridges = [path for path in bridges if mask[tuple(path.T)].mean() > 0.5]
         options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
+    method: Callable[..., Measurements]
     if pipeline.modality == XRAY.name:
-        found = measure_xray(vessels, between=between, **options)
+        method, options["between"] = measure_xray, between
     else:
+        method = measure_fundus
         options |= fundus_structures(pipeline) if vessels.any() else {}
-        if mask is not None and not _is_field_of(vessels, options.get("field"), pixels):
-            options["field"] = None
-        found = measure_fundus(vessels, **options)
+        if mask is not None and not _is_field_of(vessels, options["field"], pixels):
+            options["field"] = picture.visible
+    spacing = usable if isinstance(usable, Spacing) else None
+    aspect = aspect_of(spacing.row_mm, spacing.column_mm) if spacing else 1
+    aspect = picture.aspect if aspect == 1 else aspect
+    found = measure_squared(method, vessels, aspect, options)
     if reason and not vessels.any():
         values = dict.fromkeys(found.values)
         found = replace(found, values=values, reasons=dict.fromkeys(values, reason))
-    return replace(found, mask=vessels, quality=quality, reason=reason, spacing=spacing)
+    codes = [SPACING_IGNORED] * isinstance(usable, Missing) + [PIXELS_NOT_SQUARE] * (aspect != 1)
+    return replace(
+        found, mask=vessels, quality=quality, reason=reason, spacing=spacing, warnings=codes
+    )
+
+
+def _usable_spacing(
+    given: Spacing | None, picture: Picture, pipeline: Pipeline
+) -> Spacing | Missing | None:
+    """Refuse one that makes a view far too large or small, or ignore it if it is a file's."""
+    if not (spacing := given or picture.spacing):
+        return Missing("the file's spacing is a placeholder") if picture.ignores_spacing else None
+    aspect = picture.aspect
+    if aspect_of(spacing.row_mm, spacing.column_mm) == 1 and aspect != 1:
+        # One figure for pixels that are not square is their shorter side.
+        side = spacing.row_mm
+        spacing = replace(spacing, row_mm=side * max(1, aspect), column_mm=side / min(1, aspect))
+    sides, scaled = (spacing.row_mm, spacing.column_mm), pipeline.scaled
+    field = np.multiply(scaled.field.shape, sides).max()
+    whole = (np.maximum(scaled.image_shape, SMALLEST_UNCROPPED) * sides).max()
+    modality = MODALITIES[pipeline.modality]
+    least, most = modality.field_mm
+    if whole >= least and field <= most:
+        return spacing
+    cause = (
+        f"spacing of {min(sides):g} mm makes the view {field:.3g} mm wide, "
+        f"but {modality.noun} shows {least:g} to {most:g} mm"
+    )
+    if spacing.source == GIVEN:
+        raise InputError(f"the {cause}: check its unit, and that it is of this image's size")
+    return Missing(f"the file's {cause}")
 
 
 def fundus_structures(pipeline: Pipeline) -> dict[str, Any]:
@@ -73,7 +118,7 @@ def _in_whole_image(picture: np.ndarray, scaled: ScaledImage) -> np.ndarray:
     """Pad something of the scaled image's size to the whole image, without enlarging it."""
     sides = zip(scaled.field.box, scaled.image_shape, strict=True)
     margins = np.array([(box.start, length - box.stop) for box, length in sides])
-    return np.pad(picture, np.round(margins / scaled.scale).astype(int))
+    return np.pad(picture, np.round(margins / np.reshape(scaled.scales, (2, 1))).astype(int))
 
 
 def _is_field_of(vessels: np.ndarray, field: np.ndarray | None, pixels: np.ndarray) -> bool:

@@ -8,10 +8,22 @@ from tubemllm.core.cache import cached
 from tubemllm.core.context import Context
 from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
 from tubemllm.domain import VESSELS
-from tubemllm.errors import DeclinedError
+from tubemllm.domain.warnings import MASK_NOT_REFINED
+from tubemllm.errors import DeclinedError, InputError
+from tubemllm.imaging import fit
 from tubemllm.imaging.field import find_field
+from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.pipeline.segmentation import Segmentation, restore, take_last_step
 from tubemllm.topology import Reference
+
+EMPTY = (
+    "the mask is empty, so there is nothing to refine: use `segment` to draw one, "
+    "or a lower threshold if it is a faint probability map"
+)
+MISPAIRED = (
+    "the mask does not fit this image: it does not lie on its vessels. "
+    "Is it of another image or frame, shifted or mirrored, or no vessel mask?"
+)
 
 
 class Pipeline:
@@ -23,11 +35,27 @@ class Pipeline:
     # 1 and 2. Prepare and encode.
 
     def __init__(
-        self, model: Model, image: np.ndarray, modality: str | None, keep_ungradable: bool = False
+        self,
+        model: Model,
+        image: np.ndarray,
+        modality: str | None,
+        keep_ungradable: bool = False,
+        aspect: float = 1,
+        visible: np.ndarray | None = None,
     ) -> None:
         self.model, self._keep_ungradable = model, keep_ungradable
-        self.encoding = model.encode(image, find_field(image), modality)
+        field = find_field(image, aspect, visible)
+        self.encoding = model.encode(image, field, modality)
         self.scaled, self.modality = self.encoding.scaled, self.encoding.modality
+        side = max(fit.SIDES)
+        self._to_fit = (
+            self.scaled if max(self.scaled.shape) >= side else ScaledImage(image, field, side)
+        )
+
+    @cached(4)
+    def fits(self, mask: np.ndarray) -> bool:
+        """Whether a mask lies on this image's vessels, whatever the model makes of them."""
+        return fit.fits(mask, self._to_fit)
 
     @cached(2)
     def encode_mask(self, mask: np.ndarray) -> GivenMask:
@@ -95,12 +123,15 @@ class Pipeline:
     def refine(
         self, given: GivenMask, reconnect: bool = True, prompt: str | None = None
     ) -> Segmentation:
-        """Mend a mask of all vessels."""
-        probability = None
-        if not self.withholds_masks():
-            probability = self.encoding.sample_refined(given, reconnect, self._wording(prompt))
-        if probability is None:
-            return self.segment(VESSELS.name, reconnect)
+        """Mend a mask of all vessels. That of an ungradable picture comes back unchanged."""
+        if not given.mask.any():
+            raise InputError(EMPTY)
+        if self.withholds_masks():
+            nothing = self.segment(VESSELS.name, reconnect)
+            return replace(nothing, mask=given.mask.copy(), warnings=[MASK_NOT_REFINED])
+        if not self.fits(given.mask):
+            raise InputError(MISPAIRED)
+        probability = self.encoding.sample_refined(given, reconnect, self._wording(prompt))
         return self._restore(self._reconnect(probability, VESSELS.name, reconnect), given)
 
     @cached(3)

@@ -138,7 +138,7 @@ def _contrast(source: Source, label: np.ndarray) -> float:
 
 def _label_with_model(source: Source, model: TubeMLLM) -> None:
     """Add the model's own masks of the other structures as labels, so that it keeps them."""
-    pipeline, _ = model.look(source.image, modality=FUNDUS.name)
+    pipeline, *_ = model.look(source.image, modality=FUNDUS.name)
     vessels, (arteries, veins) = (
         source.label(VESSELS.name),
         (

@@ -9,15 +9,15 @@ from fastapi.staticfiles import StaticFiles
 
 from tubemllm.api import TubeMLLM
 from tubemllm.web.guard import Guard
-from tubemllm.web.limits import Limits
 from tubemllm.web.problems import explain_failures
 from tubemllm.web.routes import router
-from tubemllm.web.store import Store
+from tubemllm.web.store import Limits, Store
 
 PAGE = Path(__file__).with_name("page")
 
 
 def make_app(model: TubeMLLM, limits: Limits | None = None) -> FastAPI:
+    """Build the application around a loaded model."""
     limits = limits or Limits()
     model.remembered_images = limits.encoded_images
     # FastAPI's documentation pages load their scripts from the internet.

@@ -8,8 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tubemllm.web.limits import MEGABYTE, Limits
 from tubemllm.web.problems import problem
+from tubemllm.web.store import MEGABYTE, Limits
 
 LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # a tunnel may change the port
 FILE_ROUTES = ("/images", "/read-mask")
@@ -26,6 +26,8 @@ HEADERS = {
 
 
 class Guard:
+    """Middleware that checks a request's origin and size, and adds the security headers."""
+
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self.app, self.limits = app, limits
         # Reading has its own queue, so that a cine's frames do not wait for the model.

@@ -1,4 +1,4 @@
-"""Where a mask's components, loops and faults lie, for showing them. Points are (x, y)."""
+"""Locates a mask's components, loops and faults, for showing them. Points are (x, y)."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class Faults(NamedTuple):
 
 
 def find_regions(mask: np.ndarray) -> Regions:
+    """Shade the components and the insides of the loops."""
     count, components = label_components(mask)
     by_size = np.argsort(-np.bincount(components[mask], minlength=count + 1)[1:], kind="stable")
     shades = np.zeros(count + 1, np.uint8)
@@ -42,5 +43,6 @@ def find_regions(mask: np.ndarray) -> Regions:
 
 
 def find_faults(mask: np.ndarray, reference: np.ndarray) -> Faults:
+    """Locate the mask's breaks and false bridges, against the reference."""
     breaks, bridges = find_breaks(mask, reference), find_false_bridges(mask, reference)
     return Faults(breaks[:, ::-1], bridges[:, ::-1], dice(mask, reference))

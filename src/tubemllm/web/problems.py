@@ -1,4 +1,4 @@
-"""Every failure leaves as a sentence."""
+"""Turns every failure into a JSON message of whole sentences."""
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tubemllm.errors import InputError
+from tubemllm.web.store import TooLargeError
 
 ROUTING = {404: "There is nothing at this address.", 405: "This address takes another method."}
 
@@ -17,17 +18,21 @@ class Problem(BaseModel):
 
 
 def problem(status: int, message: str) -> JSONResponse:
+    """Make the response for a failure."""
     return JSONResponse({"message": message}, status)
 
 
 def as_sentence(text: str) -> str:
-    return text and text[0].upper() + text[1:].removesuffix(".") + "."
+    """Give a message a capital and a full stop."""
+    return text and text[0].upper() + text[1:] + "." * (text[-1] not in ".?")
 
 
 def explain_failures(app: FastAPI) -> None:
+    """Register a handler for each kind of failure."""
+
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> JSONResponse:
-        return problem(422, as_sentence(str(error)))
+        return problem(413 if isinstance(error, TooLargeError) else 422, as_sentence(str(error)))
 
     @app.exception_handler(RequestValidationError)
     async def bad_request(_: Request, error: RequestValidationError) -> JSONResponse:

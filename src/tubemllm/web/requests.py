@@ -20,16 +20,21 @@ class ToSegment(About):
     prompt: str | None = Field(None, examples=["only the veins"])
 
 
-class AboutMask(About):
+class WithMasks(About):
+    threshold: float | None = Field(None, description="Where to cut a map. Default: 0.5")
+
+
+class AboutMask(WithMasks):
     mask: Base64Bytes
+    warnings: list[str] = Field([], description="Unused: lets `read-mask`'s answer be sent on")
 
 
-class ToAsk(About):
+class ToAsk(WithMasks):
     prompt: str = Field(examples=["How many loops?"])
     masks: list[Base64Bytes] = Field([], description="A, then B")
 
 
-class ToMeasure(About):
+class ToMeasure(WithMasks):
     mask: Base64Bytes | None = Field(None, description="Default: the model's own")
     is_edit: bool = Field(False, description="`mask` is the model's own, corrected")
     spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")

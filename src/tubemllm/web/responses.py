@@ -1,7 +1,9 @@
 """What the API answers. Points are (x, y) in pixels, from the centre of the top left one."""
 
+from base64 import b64encode
 from typing import Self
 
+import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -14,15 +16,19 @@ from tubemllm.dialogue.dialogue import Reply
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.pipeline.segmentation import Segmentation
 from tubemllm.web import inspection
-from tubemllm.web.encoding import LABEL_STEP, labels_text, mask_text
 from tubemllm.web.requests import Point
 from tubemllm.web.store import Upload
 
 MOST_MARKS = 5000  # a mask of noise has millions
 CENTRELINE_STRIDE = 4
+LABEL_STEP = 16  # grey levels between labels, as a browser's canvas may be off by one
 
 
-class OpenImage(BaseModel):
+class Warned(BaseModel):
+    warnings: list[str] = Field(description="Codes, which `/api/warnings` explains")
+
+
+class OpenImage(Warned):
     id: str
     width: int
     height: int
@@ -32,7 +38,7 @@ class OpenImage(BaseModel):
 
     @classmethod
     def of(cls, key: str, upload: Upload) -> Self:
-        picture, (height, width, _) = upload.picture, upload.best_pixels.shape
+        picture, (height, width) = upload.picture, upload.shape
         return cls(
             id=key,
             width=width,
@@ -40,19 +46,19 @@ class OpenImage(BaseModel):
             frame_count=picture.frame_count,
             best_frame=picture.best_frame(),
             spacing=picture.spacing,
+            warnings=picture.warnings,
         )
 
 
-class Mask(BaseModel):
+class Mask(Warned):
     mask: str = Field(description="A 1-bit PNG of the image's size, in base64")
 
 
-class Graded(BaseModel):
+class Graded(Warned):
     modality: str
     status: str = Field(description="ok or ungradable")
     reason: str = Field(description="Why the picture is ungradable, if it is")
     quality: float | None = Field(description="From 0 to 1: the Dice to expect")
-    warnings: list[str]
 
 
 class Drawing(Mask, Graded):
@@ -73,11 +79,10 @@ class Drawing(Mask, Graded):
         )
 
 
-class Answer(BaseModel):
+class Answer(Warned):
     text: str
     value: bool | int | str | None
     declined: bool
-    warnings: list[str]
     drawing: Drawing | None = Field(description="What the model drew in order to reply")
 
     @classmethod
@@ -92,7 +97,7 @@ class Answer(BaseModel):
         )
 
 
-class Regions(BaseModel):
+class Regions(Warned):
     components: int
     loops: int
     loop_places: list[tuple[float, float, float]] = Field(description="x, y and area")
@@ -102,23 +107,25 @@ class Regions(BaseModel):
     )
 
     @classmethod
-    def of(cls, found: inspection.Regions) -> Self:
+    def of(cls, found: inspection.Regions, warnings: list[str]) -> Self:
         return cls(
+            warnings=warnings,
             components=found.components,
             loops=len(found.loops),
             loop_places=found.loops[:MOST_MARKS].round(1).tolist(),
-            labels=labels_text(found.labels),
+            labels=_png_text(found.labels * np.uint8(LABEL_STEP), []),
         )
 
 
-class Faults(BaseModel):
+class Faults(Warned):
     breaks: list[Point]
     false_bridges: list[Point]
     dice: float = Field(description="In percent")
 
     @classmethod
-    def of(cls, found: inspection.Faults) -> Self:
+    def of(cls, found: inspection.Faults, warnings: list[str]) -> Self:
         return cls(
+            warnings=warnings,
             breaks=found.breaks.tolist(),
             false_bridges=found.false_bridges.tolist(),
             dice=found.dice,
@@ -157,6 +164,7 @@ class Measurements(Graded):
     values: dict[str, int | float | None]
     reasons: dict[str, str] = Field(description="Why each null value is null")
     pixel_mm: float | None
+    spacing: Spacing | None = Field(description="The one that was used")
     disc: Disc | None
     zones: dict[str, tuple[float, float]] = Field(description="From and to, in disc radii")
     centrelines: list[Centreline] = Field(description="Of the arteries and veins")
@@ -169,6 +177,7 @@ class Measurements(Graded):
             values=found.values,
             reasons=found.reasons,
             pixel_mm=found.pixel_mm,
+            spacing=found.spacing,
             disc=found.disc,
             zones={name.split("_")[1].upper(): radii for name, radii in ZONES.items()},
             centrelines=[_centreline(found, row) for row in found.segments if row["kind"]],
@@ -176,6 +185,16 @@ class Measurements(Graded):
             occlusions=found.occlusions,
             **_grade(found),
         )
+
+
+def mask_text(mask: np.ndarray) -> str:
+    """Encode a mask as a 1-bit PNG, in base64."""
+    options = [cv2.IMWRITE_PNG_BILEVEL, 1, cv2.IMWRITE_PNG_COMPRESSION, 4]
+    return _png_text(mask.view(np.uint8), options)
+
+
+def _png_text(pixels: np.ndarray, options: list[int]) -> str:
+    return b64encode(cv2.imencode(".png", pixels, options)[1].tobytes()).decode()
 
 
 def _grade(result: Segmentation | biomarkers.Measurements) -> dict:

@@ -1,25 +1,38 @@
 """The API. Each route is a call to the library."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-import numpy as np
+import cv2
 from fastapi import APIRouter, Depends, Request, Response
 
 from tubemllm import biomarkers
 from tubemllm.api import TubeMLLM
 from tubemllm.cohort.tables import encode_table
-from tubemllm.imaging.read import read_mask, require_same_size
+from tubemllm.domain import VESSELS
+from tubemllm.domain.warnings import SHUTTER_APPLIED, WARNINGS
+from tubemllm.imaging.pixels import to_8_bits
+from tubemllm.imaging.read import open_mask
 from tubemllm.imaging.sample import sample_photograph
-from tubemllm.web.encoding import frame_file, mask_text
 from tubemllm.web.inspection import find_faults, find_regions
 from tubemllm.web.problems import Problem
-from tubemllm.web.requests import AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate
-from tubemllm.web.responses import Answer, Drawing, Faults, Mask, Measurements, OpenImage, Regions
+from tubemllm.web.requests import About, AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate
+from tubemllm.web.responses import (
+    Answer,
+    Drawing,
+    Faults,
+    Mask,
+    Measurements,
+    OpenImage,
+    Regions,
+    mask_text,
+)
 from tubemllm.web.store import Store, Upload
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 # A form upload would be spooled to disk.
 RAW_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}}
+FRAME_OPTIONS = {"jpeg": [cv2.IMWRITE_JPEG_QUALITY, 95], "png": []}
 FAILURES = {
     403: "Another Host or Origin",
     410: "The image is not open any more",
@@ -36,8 +49,11 @@ async def _store(request: Request) -> Store:
     return request.app.state.store
 
 
-async def _upload(request: Request, image: str) -> Upload:
-    return request.app.state.store.get(image)
+def _upload(request: Request, image: str) -> Iterator[Upload]:
+    store = request.app.state.store
+    upload = store.get(image)
+    with store.turn(*upload.shape):
+        yield upload
 
 
 async def _file(request: Request) -> bytes:
@@ -66,6 +82,12 @@ def sample() -> Response:
     return Response(sample_photograph().read_bytes(), media_type="image/jpeg")
 
 
+@router.get("/warnings")
+def warnings() -> dict[str, str]:
+    """What each code in a result's `warnings` means."""
+    return WARNINGS
+
+
 @router.post("/images", openapi_extra=RAW_BODY)
 def open_image(content: File, store: Images) -> OpenImage:
     """Keep an image or a cine in memory, under an id."""
@@ -81,28 +103,28 @@ def close_image(image: str, store: Images) -> None:
 @router.get("/images/{image}/frames/{frame}.{kind}", **_gives("image/jpeg", "image/png"))
 def show_frame(upload: Image, frame: int, kind: Literal["jpeg", "png"]) -> Response:
     """A frame, from 1, as the model sees it and without the file's metadata."""
-    return Response(frame_file(upload.pixels(frame), kind), media_type=f"image/{kind}")
+    bgr = cv2.cvtColor(to_8_bits(upload.picture.pixels(frame)), cv2.COLOR_RGB2BGR)
+    content = cv2.imencode(f".{kind}", bgr, FRAME_OPTIONS[kind])[1].tobytes()
+    return Response(content, media_type=f"image/{kind}")
 
 
 @router.post("/images/{image}/segment")
 def segment(model: Model, upload: Image, asked: ToSegment | None = None) -> Drawing:
     """All vessels, or what the prompt asks for."""
     asked = asked or ToSegment.model_validate({})
-    pixels = upload.pixels(asked.frame)
-    return Drawing.of(model.segment(pixels, asked.prompt, modality=asked.modality))
+    return Drawing.of(model.segment(upload.picture, asked.prompt, **_options(asked)))
 
 
 @router.post("/images/{image}/refine")
 def refine(model: Model, upload: Image, asked: AboutMask) -> Drawing:
     """Mend a mask of all vessels."""
-    return Drawing.of(model.refine(upload.pixels(asked.frame), asked.mask, modality=asked.modality))
+    return Drawing.of(model.refine(upload.picture, asked.mask, **_options(asked)))
 
 
 @router.post("/images/{image}/ask")
 def ask(model: Model, upload: Image, asked: ToAsk) -> Answer:
     """Any request about the image and up to two masks."""
-    pixels = upload.pixels(asked.frame)
-    return Answer.of(model(asked.prompt, pixels, *asked.masks, modality=asked.modality))
+    return Answer.of(model(asked.prompt, upload.picture, *asked.masks, **_options(asked)))
 
 
 @router.post("/images/{image}/measure")
@@ -120,36 +142,38 @@ def table(model: Model, upload: Image, asked: ToTabulate) -> Response:
 
 
 @router.post("/images/{image}/read-mask", openapi_extra=RAW_BODY)
-def read_mask_file(upload: Image, content: File) -> Mask:
+def read_mask_file(content: File, upload: Image, threshold: float | None = None) -> Mask:
     """A mask file of any format, as a PNG."""
-    return Mask(mask=mask_text(_mask_for(upload, content)))
+    mask, codes = open_mask(content, threshold, upload.shape)
+    return Mask(mask=mask_text(mask), warnings=codes)
 
 
 @router.post("/images/{image}/regions")
 def regions(upload: Image, asked: AboutMask) -> Regions:
     """Where a mask's components and loops are."""
-    return Regions.of(find_regions(_mask_for(upload, asked.mask)))
+    mask, codes = open_mask(asked.mask, asked.threshold, upload.shape)
+    if (visible := upload.picture.visible) is not None:
+        mask, codes = mask & visible, [*codes, SHUTTER_APPLIED]
+    return Regions.of(find_regions(mask), codes)
 
 
 @router.post("/images/{image}/faults")
 def faults(model: Model, upload: Image, asked: AboutMask) -> Faults:
     """Where a mask's topology departs from that of the model's own."""
-    own = model.segment(upload.pixels(asked.frame), modality=asked.modality)
-    return Faults.of(find_faults(_mask_for(upload, asked.mask), own.mask))
+    pipeline, (mask,), codes = model.look(upload.picture, asked.mask, **_options(asked))
+    return Faults.of(find_faults(mask, pipeline.segment(VESSELS.name).mask), codes)
 
 
-def _mask_for(upload: Upload, content: bytes) -> np.ndarray:
-    mask = read_mask(content)
-    require_same_size(mask, upload.best_pixels.shape)
-    return mask
+def _options(asked: About) -> dict[str, Any]:
+    return asked.model_dump(include={"frame", "modality", "threshold"})
 
 
 def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Measurements:
     return model.measure(
-        upload.pixels(asked.frame),
+        upload.picture,
         asked.mask,
-        modality=asked.modality,
-        spacing=asked.spacing or upload.picture.spacing,
+        spacing=asked.spacing or None,
         between=asked.between,
         is_edit=asked.is_edit,
+        **_options(asked),
     )

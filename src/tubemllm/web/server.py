@@ -1,4 +1,4 @@
-"""The socket, and the server on it."""
+"""Listens on a local port, and serves the application there."""
 
 import errno
 import socket
@@ -13,7 +13,7 @@ LAST_PORT = 65535
 
 
 def listen(port: int) -> socket.socket:
-    """Port 0 takes a free one."""
+    """Open a socket on 127.0.0.1. Port 0 takes a free one."""
     if port > LAST_PORT:
         raise InputError(f"there is no port {port}: the last is {LAST_PORT}")
     try:
@@ -29,10 +29,12 @@ def listen(port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
+    """Return the page's URL."""
     return f"http://{HOST}:{listener.getsockname()[1]}"
 
 
 def make_server(app: FastAPI) -> uvicorn.Server:
+    """Make a server that logs no request."""
     # An access log would hold the ids that open the images.
     return uvicorn.Server(
         uvicorn.Config(app, log_level="warning", access_log=False, ws="none", proxy_headers=False)

@@ -29,10 +29,11 @@ _DAMAGED = "the DICOM file is truncated or damaged"
 
 
 class DicomFile:
-    """Holds the header only. The file is opened anew for each frame, so nothing needs closing."""
+    """Holds the header. The file is opened anew for each frame, so nothing needs closing."""
 
     def __init__(self, source: Path | bytes, check_size: SizeCheck) -> None:
         self._source = source
+        self._last: tuple[int, tuple[np.ndarray, str]] | None = None
         discreetly(lambda: self._read_header(check_size), _DAMAGED)
 
     def values(self, number: int) -> np.ndarray:
@@ -43,10 +44,9 @@ class DicomFile:
 
     def pixels(self, number: int) -> np.ndarray:
         """Decode a frame to RGB at full precision, whatever its window."""
+        shared = self._sampled_levels if self.frame_count > 1 and self.bits > 8 else []
         values = self.values(number)
-        levels = find_levels(values)
-        if self.frame_count > 1 and values.dtype != np.uint8:
-            levels = _spanning([levels, *self._sampled_levels])
+        levels = _spanning([find_levels(values), *shared])
         return self._shuttered(to_rgb(values, levels))
 
     def shown(self, number: int) -> np.ndarray:
@@ -95,7 +95,12 @@ class DicomFile:
         self._header, self._has_window = header, has_window(header)
 
     def _stored(self, number: int) -> tuple[np.ndarray, str]:
-        """The frame's stored values, and their colour space."""
+        """The frame's stored values and colour space. The last are kept: a request reads twice."""
+        if not (last := self._last) or last[0] != number:
+            self._last = last = number, self._decode(number)
+        return last[1]
+
+    def _decode(self, number: int) -> tuple[np.ndarray, str]:
         with open_binary(self._source) as file:
             file.seek(self._offset)
             # Raw, because pydicom would convert YBR through a float copy.

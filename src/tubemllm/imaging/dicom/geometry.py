@@ -14,6 +14,7 @@ from tubemllm.imaging.spacing import (
     LARGEST_MM,
     SMALLEST_MM,
     Spacing,
+    aspect_of,
 )
 
 LARGEST_MAGNIFICATION = 4
@@ -49,10 +50,10 @@ def read_shutter(header: Dataset, aspect: float) -> np.ndarray | None:
 def read_aspect(header: Dataset, spacing: Spacing | None) -> float:
     """Return a pixel's height over its width."""
     if spacing:
-        return spacing.row_mm / spacing.column_mm
+        return aspect_of(spacing.row_mm, spacing.column_mm)
     for keyword in ("PixelAspectRatio", "NominalScannedPixelSpacing"):
         if len(sides := numbers(header, keyword)) == 2 and min(sides) > 0:
-            return sides[0] / sides[1]
+            return aspect_of(*sides)
     return 1
 
 

@@ -13,6 +13,7 @@ from tubemllm.core.model import Assessment, GivenMask, Prediction
 from tubemllm.dialogue.answers import kind_of_image
 from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.imaging.field import Field
+from tubemllm.imaging.pixels import to_8_bits
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.models.bagel import memory
@@ -60,14 +61,14 @@ class BagelEncoding:
         self, model: BagelModel, image: np.ndarray, field: Field, modality: str | None
     ) -> None:
         self.engine, self.tokenizer = model.engine, model.tokenizer
-        self.image = self._encode(image[field.box])
+        self.image = self._encode(to_8_bits(image[field.box]), field)
         self.context = Context.start(self.engine).read(self.image.piece)
         self.scaled = ScaledImage(image, field, max(self.image.pixels.shape[2:]))
         self.modality = modality or self._detect_modality()
         self.threshold = self.engine.config.threshold
 
     def encode_mask(self, mask: np.ndarray) -> GivenMask:
-        picture = self._encode(mask[self.scaled.field.box])
+        picture = self._encode(mask[self.scaled.field.box], self.scaled.field)
         return GivenMask(mask, self.scaled.reduce_mask(mask), picture.piece, picture)
 
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
@@ -80,8 +81,9 @@ class BagelEncoding:
         """BAGEL gives no quality, and calls no picture ungradable."""
         return Assessment(None)
 
-    def _encode(self, pixels: np.ndarray) -> EncodedPicture:
-        return EncodedPicture(self.engine, ResizedPicture.prepare(pixels, self.engine.config))
+    def _encode(self, pixels: np.ndarray, field: Field) -> EncodedPicture:
+        resized = ResizedPicture.prepare(pixels, self.engine.config, field.aspect)
+        return EncodedPicture(self.engine, resized)
 
     def _brightness(self, prompt: str, *masks: EncodedPicture) -> np.ndarray:
         """Run the sampler. The brightness of the picture that it draws stands for a probability."""

@@ -16,9 +16,12 @@ class ResizedPicture(NamedTuple):
     for_vision: np.ndarray
 
     @classmethod
-    def prepare(cls, pixels: np.ndarray, config: BagelConfig) -> "ResizedPicture":
+    def prepare(
+        cls, pixels: np.ndarray, config: BagelConfig, aspect: float = 1
+    ) -> "ResizedPicture":
         """Resize an RGB image, or a boolean mask without changing its topology."""
-        shape = fitted(pixels.shape, config.latent_sides, TOKEN_SIDE)
+        shape = round(len(pixels) * aspect), pixels.shape[1]
+        shape = fitted(shape, config.latent_sides, TOKEN_SIDE)
         if pixels.dtype == bool:
             pixels = resize_mask(pixels, shape) * np.uint8(255)
         large = Image.fromarray(pixels).convert("RGB").resize(shape[::-1], Image.Resampling.BICUBIC)

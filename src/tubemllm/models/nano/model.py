@@ -96,14 +96,12 @@ class NanoEncoding:
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         return _probability(self._logits_of(structure), reconnect)
 
-    def sample_refined(
-        self, given: GivenMask, reconnect: bool, prompt: str | None
-    ) -> np.ndarray | None:
+    def sample_refined(self, given: GivenMask, reconnect: bool, prompt: str | None) -> np.ndarray:
         style = mask_style(given.mask[self.scaled.field.box])
         if style == "tidy":
             own = self._logits_of(VESSELS.name)[-1] > 0
             if dice(given.reduced, own) < LEAST_TRUSTED_DICE:
-                return None  # it is empty, or of another image
+                style = "speckled"  # so weak a mask gets no more trust than a network's raw output
         told = instruction(self.modality, "refined", style)
         steps = self._last_steps(told, [given.piece], given.encoded)
         to_add, to_take = TRUST[style]

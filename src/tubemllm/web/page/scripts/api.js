@@ -13,6 +13,11 @@ export async function send(path, options) {
   throw Object.assign(new Error((await response.json()).message), { status: response.status });
 }
 
+const meanings = await (await send("warnings")).json();
+
+/** A sentence for each of a result's warnings. */
+export const warningsOf = (result) => result.warnings.map((code) => meanings[code]);
+
 export async function upload(file) {
   return (await send("images", { method: "POST", body: file })).json();
 }

@@ -1,5 +1,6 @@
 // The panel of biomarkers. A name that ends in "_" is a length, in the best unit that is known.
 
+import { warningsOf } from "./api.js";
 import { $, element, fill } from "./dom.js";
 import { isAwaited, measurementsOf, retryFailures } from "./facts.js";
 import { changed, currentSheet, onChange, state } from "./state.js";
@@ -102,6 +103,7 @@ function figures(found) {
     element("tr", {}, element("th", {}, isFundus && zone), ...titles),
   );
   return [
+    ...warningsOf(found).map((text) => element("p", { className: "small" }, text)),
     element("dl", { className: "headlines" }, ...HEADLINES[found.modality].map(headline)),
     !isFundus && element("p", { className: "small" }, CAUTION),
     element("table", {}, head, ...TREE.map((figure) => row(figure, prefixes))),

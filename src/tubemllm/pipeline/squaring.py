@@ -1,0 +1,73 @@
+"""Measures an image whose pixels are not square, so that its lengths and angles are true.
+
+Everything is stretched until the pixels are square, and measured there. So lengths count the
+pixels' shorter side. Places are then brought back to the image's own pixels, where its masks lie.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tubemllm.biomarkers import Measurements
+from tubemllm.biomarkers.inputs import two_points
+from tubemllm.imaging.decode import require_within_limit
+from tubemllm.imaging.resize import resize, resize_mask
+from tubemllm.imaging.spacing import Spacing
+
+
+def measure_squared(
+    method: Callable[..., Measurements], vessels: np.ndarray, aspect: float, options: dict[str, Any]
+) -> Measurements:
+    """Call `measure_fundus` or `measure_xray` with its `options`, for pixels of any `aspect`."""
+    if aspect == 1:
+        return method(vessels, **options)
+    height, width = vessels.shape
+    shape = round(height * max(1, aspect)), round(width / min(1, aspect))
+    require_within_limit(*shape[::-1])
+    stretch = np.divide(shape[::-1], (width, height))  # of x and y
+    options = dict(options)
+    for name in ("field", "disc"):
+        if options.get(name) is not None:
+            options[name] = resize(options[name] * np.uint8(255), shape) > 127
+    if "image" in options:
+        options["image"] = resize(options["image"], shape)
+        options["bridges"] = [_moved(path, stretch[::-1]) for path in options["bridges"]]
+    if options.get("between") is not None:
+        points = _moved(two_points(options["between"], vessels.shape), stretch)
+        options["between"] = points.clip(0, shape[::-1])
+    if isinstance(spacing := options["spacing"], Spacing):
+        side = min(spacing.row_mm, spacing.column_mm)
+        options["spacing"] = replace(spacing, row_mm=side, column_mm=side)
+    found = method(resize_mask(vessels, shape), **options)
+    return replace(_with_places_moved(found, 1 / stretch), shape=vessels.shape, _squared=found)
+
+
+def _moved(points: Any, stretch: Any) -> Any:
+    return (points + 0.5) * stretch - 0.5  # points count from the first pixel's centre
+
+
+def _with_places_moved(found: Measurements, stretch: np.ndarray) -> Measurements:
+    by_axis = dict(zip("xy", stretch.tolist(), strict=True))
+
+    def row(cells: dict[str, Any]) -> dict[str, Any]:
+        axes = {name: axis for name in cells for axis in "xy" if f"_{name}".endswith(f"_{axis}_px")}
+        known = {name: axis for name, axis in axes.items() if cells[name] is not None}
+        return cells | {name: _moved(cells[name], by_axis[axis]) for name, axis in known.items()}
+
+    def place(at: Any) -> Any:
+        return at and replace(at, x=_moved(at.x, by_axis["x"]), y=_moved(at.y, by_axis["y"]))
+
+    return replace(
+        found,
+        values=row(found.values),
+        segments=[row(segment) for segment in found.segments],
+        graph=replace(found.graph, points=_moved(found.graph.points, stretch)),
+        disc=place(found.disc),
+        occlusions=[place(occlusion) for occlusion in found.occlusions],
+        profiles=[
+            replace(each, points=_moved(each.points, stretch), stenosis=place(each.stenosis))
+            for each in found.profiles
+        ],
+    )
