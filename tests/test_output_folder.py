@@ -196,6 +196,8 @@ def test_a_lists_cells_reach_the_model_and_the_tables():
         ("008", "failed", "", "x"),
     ]
     assert float(table()[0]["density"]) == pytest.approx((IMAGES[1][1] > 0).mean(), rel=1e-4)
+    explained = {line["column"]: line["unit"] for line in table("dictionary")}
+    assert (explained["calibre_mm"], explained["stenosis_x_px"]) == ("mm", "coordinate")
     assert main(["measure", "out/results.csv", "-o", "out"]) == 2
 
 

@@ -1,5 +1,6 @@
 """The outputs' form, on any input."""
 
+import doctest
 import json
 import math
 import re
@@ -15,7 +16,7 @@ from biomarkers.tubes import fork, mask_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tubemllm import InputError
+from tubemllm import InputError, biomarkers
 from tubemllm.benchmark import biomarkers as benchmark
 from tubemllm.benchmark.scores import Case, Score
 from tubemllm.biomarkers import COLUMNS, SEGMENT_COLUMNS, measure_fundus, measure_xray
@@ -94,6 +95,21 @@ def test_the_docs_define_every_column():
     for column in (*COLUMNS, *SEGMENT_COLUMNS):
         plain = re.sub(r"^(zone_._(?!in_view))?(artery_|vein_)?", "", column)
         assert f"`{re.sub('_[um]m$', '_px', plain)}`" in text
+
+
+@pytest.mark.parametrize("module", ["fundus", "xray", "measurements", None])
+def test_the_examples_run(module):
+    failed, tried = doctest.testmod(getattr(biomarkers, module) if module else biomarkers)
+    assert tried
+    assert not failed
+
+
+def test_the_dictionary_says_which_modality_has_each_column():
+    for measure_mask in (measure_fundus, measure_xray):
+        found, known = measure_mask(FORK, spacing=SPACING), biomarkers.DICTIONARY
+        assert [*found.values] == [
+            name for name in known if found.modality in known[name].modalities
+        ]
 
 
 def test_graphml_holds_the_graph():

@@ -1,16 +1,30 @@
-"""From a vessel mask to the numbers that studies publish."""
+"""From a vessel mask to the numbers that studies publish.
 
-from tubemllm.biomarkers.columns import COLUMNS, SEGMENT_COLUMNS
+Examples
+--------
+>>> DICTIONARY["zone_b_vein_calibre_um"].description
+'Mean width of the segments, weighted by length, of the veins alone, 2 to 3 disc radii out'
+"""
+
+from tubemllm.biomarkers.columns import (
+    COLUMNS,
+    DICTIONARY,
+    SEGMENT_COLUMNS,
+    SEGMENT_DICTIONARY,
+    Biomarker,
+)
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.fundus import measure_fundus
 from tubemllm.biomarkers.measurements import Measurements
-from tubemllm.biomarkers.occlusions import Occlusion
-from tubemllm.biomarkers.stenosis import Profile, Stenosis
+from tubemllm.biomarkers.stenosis import Occlusion, Profile, Stenosis
 from tubemllm.biomarkers.xray import measure_xray
 
 __all__ = [
     "COLUMNS",
+    "DICTIONARY",
     "SEGMENT_COLUMNS",
+    "SEGMENT_DICTIONARY",
+    "Biomarker",
     "Disc",
     "Measurements",
     "Occlusion",

@@ -1,4 +1,4 @@
-"""Smooth lines and text on a dark page."""
+"""Drawing smooth lines and text on a dark page."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ FRACTION_BITS = 4
 
 
 class Canvas:
-    """Places are (x, y), and may lie between pixels."""
+    """An RGB image to draw on. Places are (x, y), and may lie between pixels."""
 
     def __init__(self, width: int, height: int) -> None:
         self.pixels = np.tile(np.array([PAGE] * width, np.uint8), (height, 1, 1))
@@ -29,7 +29,7 @@ class Canvas:
         cv2.polylines(self.pixels, fixed, False, colour, thickness, cv2.LINE_AA, FRACTION_BITS)
 
     def line(self, path: Sequence | np.ndarray, colour: Colour, thickness: int = 1) -> None:
-        """A path, with gaps at its NaN points."""
+        """Draw a path, with gaps at its NaN points."""
         points = np.asarray(path, float)
         rows, runs = Runs.within(np.isfinite(points).all(1))
         self.lines([points[rows[runs.rows(run)]] for run in range(len(runs))], colour, thickness)
@@ -37,7 +37,7 @@ class Canvas:
     def circle(
         self, centre: Sequence | np.ndarray, radius: float, colour: Colour, thickness: int = 1
     ) -> None:
-        """A `thickness` of −1 fills it."""
+        """Draw a circle. A `thickness` of −1 fills it."""
         x, y, radius = (round(value * (1 << FRACTION_BITS)) for value in (*centre, radius))
         cv2.circle(self.pixels, (x, y), radius, colour, thickness, cv2.LINE_AA, FRACTION_BITS)
 
@@ -50,7 +50,7 @@ class Canvas:
         anchor: str = "lm",
         halo: bool = False,
     ) -> float:
-        """Returns the text's width. A `halo` keeps it legible over an image."""
+        """Write a text, and return its width. A `halo` keeps it legible over an image."""
         self._texts.append((tuple(place), text, colour, _font(size), anchor, 2 * halo))
         return _font(size).getlength(text)
 

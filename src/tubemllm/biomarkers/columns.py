@@ -1,75 +1,135 @@
-"""The names of everything that is measured. `docs/biomarkers.md` defines them."""
+"""One record for each biomarker. The tables' columns and their dictionary follow from these."""
 
-from itertools import product
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tubemllm.domain import FUNDUS, XRAY
 
 ZONES = {"zone_b_": (2, 3), "zone_c_": (2, 5)}  # in disc radii from the disc's centre
-KINDS = ("artery", "vein")
-LENGTH_UNITS = {"fundus": "um", "xray": "mm"}
+KINDS = {"artery": "arteries", "vein": "veins"}
+LENGTH_UNITS = {FUNDUS.name: "um", XRAY.name: "mm"}
 UNITS_PER_MM = {"um": 1000, "mm": 1}
 
+
+@dataclass(frozen=True)
+class Biomarker:
+    """A column of the results.
+
+    Attributes
+    ----------
+    name : str
+        The column's name.
+    unit : str
+        Empty for a pure number. A length in "px" or "1/px" has a twin in physical units, whereas
+        a "coordinate" stays in pixels.
+    description : str
+        What it measures, in a sentence.
+    modalities : tuple of str
+        The kinds of image that have it.
+    """
+
+    name: str
+    unit: str
+    description: str
+    modalities: tuple[str, ...] = tuple(LENGTH_UNITS)
+
+    def twin(self, modality: str) -> "Biomarker | None":
+        """Return the same in physical units, if it has any."""
+        unit = {"px": LENGTH_UNITS[modality], "1/px": "1/mm"}.get(self.unit)
+        if unit is None:
+            return None
+        name = self.name.removesuffix("px") + unit.removeprefix("1/")
+        return replace(self, name=name, unit=unit, modalities=(modality,))
+
+
+_of_fundus = partial(Biomarker, modalities=(FUNDUS.name,))
+_of_xray = partial(Biomarker, modalities=(XRAY.name,))
+
 TREE = (
-    "density",
-    "fractal_dimension",
-    "calibre_px",
-    "tortuosity",
-    "curvature_tortuosity_per_px",
-    "segment_length_px",
-    "branching_points",
-    "branching_angle_deg",
+    Biomarker("density", "share", "Vessel pixels over those of the field of view"),
+    Biomarker("fractal_dimension", "", "Box-counting dimension of the centrelines"),
+    Biomarker("calibre_px", "px", "Mean width of the segments, weighted by length"),
+    Biomarker("tortuosity", "", "Mean of each segment's length over its chord, weighted by length"),
+    Biomarker("curvature_tortuosity_per_px", "1/px", "Mean absolute curvature"),
+    Biomarker("segment_length_px", "px", "Median length of the segments between two junctions"),
+    Biomarker("branching_points", "count", "Junctions that are not crossings"),
+    Biomarker("branching_angle_deg", "degrees", "Mean angle between a fork's two daughters"),
 )
-WHOLE_GRAPH = ("vessel_length_px", "segments", "end_points", "crossings", "bridges")
-EQUIVALENTS = ("crae_px", "crve_px", "avr", "crae_vessels", "crve_vessels")
-DISC = ("disc_x_px", "disc_y_px", "disc_radius_px", *(f"{zone}in_view" for zone in ZONES))
+WHOLE_GRAPH = (
+    Biomarker("vessel_length_px", "px", "Total length of the centrelines"),
+    Biomarker("segments", "count", "Stretches from a junction or an end to the next"),
+    Biomarker("end_points", "count", "Tips of vessels"),
+    Biomarker("crossings", "count", "Places where two vessels pass each other"),
+    Biomarker("bridges", "count", "Gaps that reconnection closed"),
+)
+EQUIVALENTS = (
+    _of_fundus("crae_px", "px", "Knudtson's central retinal artery equivalent, in zone B"),
+    _of_fundus("crve_px", "px", "Knudtson's central retinal vein equivalent, in zone B"),
+    _of_fundus("avr", "", "Artery-to-vein ratio: CRAE over CRVE"),
+    _of_fundus("crae_vessels", "count", "Arteries that went into CRAE, at most 6"),
+    _of_fundus("crve_vessels", "count", "Veins that went into CRVE, at most 6"),
+)
+DISC = (
+    _of_fundus("disc_x_px", "coordinate", "The optic disc's centre, from the left"),
+    _of_fundus("disc_y_px", "coordinate", "The optic disc's centre, from the top"),
+    _of_fundus("disc_radius_px", "px", "Radius of the optic disc"),
+    _of_fundus("zone_b_in_view", "share", "How much of zone B is inside the field of view"),
+    _of_fundus("zone_c_in_view", "share", "How much of zone C is inside the field of view"),
+)
+BY_KIND = tuple(
+    _of_fundus(f"{kind}_{each.name}", each.unit, f"{each.description}, of the {plural} alone")
+    for kind, plural in KINDS.items()
+    for each in TREE
+)
+IN_ZONES = tuple(
+    _of_fundus(zone + each.name, each.unit, f"{each.description}, {near} to {far} disc radii out")
+    for zone, (near, far) in ZONES.items()
+    for each in (*TREE, *BY_KIND)
+)
 STENOSIS = (
-    "max_stenosis_percent",
-    "minimal_lumen_diameter_px",
-    "reference_diameter_px",
-    "stenosis_x_px",
-    "stenosis_y_px",
-    "stenosis_branch",
+    _of_xray("max_stenosis_percent", "%", "The tightest diameter stenosis on any profile"),
+    _of_xray("minimal_lumen_diameter_px", "px", "The diameter at that stenosis"),
+    _of_xray("reference_diameter_px", "px", "The healthy diameter expected at that stenosis"),
+    _of_xray("stenosis_x_px", "coordinate", "That stenosis's place, from the left"),
+    _of_xray("stenosis_y_px", "coordinate", "That stenosis's place, from the top"),
+    _of_xray("stenosis_branch", "", "The number of that stenosis's profile"),
 )
-BRANCHES = ("branches", "possible_occlusions", "possible_main_occlusions")
-_KIND_PREFIXES = [f"{kind}_" for kind in KINDS]
-BY_KIND = tuple(map("".join, product(_KIND_PREFIXES, TREE)))
-IN_ZONES = tuple(map("".join, product(ZONES, (*TREE, *BY_KIND))))
-PIXEL_COLUMNS = {
-    "fundus": (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES),
-    "xray": (*TREE, *WHOLE_GRAPH, *STENOSIS, *BRANCHES),
-}
-PIXEL_SEGMENT_COLUMNS = (
-    "segment",
-    "from_node",
-    "to_node",
-    "kind",
-    "branch",
-    "x_px",
-    "y_px",
-    "length_px",
-    "chord_px",
-    "calibre_px",
-    "tortuosity",
-    "curvature_tortuosity_per_px",
-    "has_bridge",
-    "reason",
+BRANCHES = (
+    _of_xray("branches", "count", "Main branches, each of which has a diameter profile"),
+    _of_xray("possible_occlusions", "count", "Places that reconnection bridged"),
+    _of_xray("possible_main_occlusions", "count", "Possible occlusions that lie on a profile"),
+)
+BIOMARKERS = (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES, *STENOSIS, *BRANCHES)
+
+OF_SEGMENTS = (
+    Biomarker("segment", "", "Its number, as in the GraphML edge s0"),
+    Biomarker("from_node", "", "The node where it starts, as in the GraphML node n0"),
+    Biomarker("to_node", "", "The node where it ends"),
+    Biomarker("kind", "", "Artery or vein"),
+    Biomarker("branch", "", "The profile that it is part of"),
+    Biomarker("x_px", "coordinate", "Its middle, from the left"),
+    Biomarker("y_px", "coordinate", "Its middle, from the top"),
+    Biomarker("length_px", "px", "Its length from node to node"),
+    Biomarker("chord_px", "px", "The straight distance from node to node"),
+    Biomarker("calibre_px", "px", "Its mean width"),
+    Biomarker("tortuosity", "", "Its length over its chord, outside the junctions"),
+    Biomarker("curvature_tortuosity_per_px", "1/px", "Its mean absolute curvature"),
+    Biomarker("has_bridge", "", "Whether reconnection drew a part of it"),
+    Biomarker("reason", "", "Why a measure is empty"),
 )
 
 
-def physical_name(column: str, unit: str) -> str | None:
-    """The column's twin in physical units, if it has one. Coordinates stay in pixels."""
-    if column.endswith("_per_px"):
-        return column.removesuffix("px") + "mm"
-    if column.endswith("_px") and column.split("_")[-2] not in ("x", "y"):
-        return column.removesuffix("px") + unit
-    return None
+def _with_twins(biomarkers: Iterable[Biomarker]) -> dict[str, Biomarker]:
+    columns: dict[str, Biomarker] = {}
+    for each in biomarkers:
+        for column in filter(None, [each, *map(each.twin, each.modalities)]):
+            is_shared = column.name in columns  # as 1/mm is, by both modalities
+            columns[column.name] = (
+                replace(column, modalities=each.modalities) if is_shared else column
+            )
+    return columns
 
 
-def _with_twins(columns: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
-    names = []
-    for column in dict.fromkeys(name for group in columns.values() for name in group):
-        units = [LENGTH_UNITS[modality] for modality in columns if column in columns[modality]]
-        names += [column, *(physical_name(column, unit) for unit in units)]
-    return tuple(dict.fromkeys(name for name in names if name))
-
-
-COLUMNS = _with_twins(PIXEL_COLUMNS)
-SEGMENT_COLUMNS = _with_twins(dict.fromkeys(LENGTH_UNITS, PIXEL_SEGMENT_COLUMNS))
+DICTIONARY, SEGMENT_DICTIONARY = _with_twins(BIOMARKERS), _with_twins(OF_SEGMENTS)
+COLUMNS, SEGMENT_COLUMNS = tuple(DICTIONARY), tuple(SEGMENT_DICTIONARY)

@@ -20,7 +20,7 @@ class Runs:
     def within(
         cls, is_chosen: np.ndarray, owner: np.ndarray | None = None
     ) -> tuple[np.ndarray, "Runs"]:
-        """The chosen rows, and their split wherever a row is skipped or the owner changes."""
+        """Return the chosen rows, split wherever a row is skipped or the owner changes."""
         rows = np.flatnonzero(is_chosen)
         starts = np.diff(rows, prepend=-2) > 1
         if owner is not None:
@@ -34,7 +34,7 @@ class Runs:
         return slice(self.first[run], self.last[run] + 1)
 
     def places(self) -> np.ndarray:
-        """Each row's index within its run."""
+        """Return each row's index within its run."""
         return np.arange(len(self.owner)) - self.first[self.owner]
 
     def sum(self, values: np.ndarray) -> np.ndarray:
@@ -44,29 +44,29 @@ class Runs:
         return np.fmax.reduceat(values, self.first)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """Of each run's finite values; NaN if it has none."""
+        """Return the mean of each run's finite values; NaN if it has none."""
         is_known = np.isfinite(values)
         return ratio(self.sum(np.where(is_known, values, 0)), self.sum(is_known))
 
     def median(self, values: np.ndarray) -> np.ndarray:
-        """Of each run's finite values; NaN if it has none."""
+        """Return the median of each run's finite values; NaN if it has none."""
         ordered = values[np.lexsort((values, self.owner))]  # NaN sorts last
         known = np.maximum(self.sum(np.isfinite(values)).astype(int), 1)
         return (ordered[self.first + (known - 1) // 2] + ordered[self.first + known // 2]) / 2
 
     def arc(self, points: np.ndarray) -> np.ndarray:
-        """Each point's distance along its run."""
+        """Return each point's distance along its run."""
         travelled = np.cumsum(norm(np.diff(points, axis=0, prepend=points[:1])))
         return travelled - travelled[self.first][self.owner]
 
     def slope(self, values: np.ndarray) -> np.ndarray:
-        """The difference between each row's two neighbours, or itself and one at an end."""
+        """Return the difference between each row's neighbours, or itself and one at an end."""
         rows = np.arange(len(values))
         ahead = np.minimum(rows + 1, self.last[self.owner])
         return values[ahead] - values[np.maximum(rows - 1, self.first[self.owner])]
 
     def smooth(self, values: np.ndarray, sigma: float, keep_ends: bool = False) -> np.ndarray:
-        """A Gaussian along each run. `keep_ends` mirrors through the ends, as suits points."""
+        """Blur each run with a Gaussian. `keep_ends` mirrors through the ends, as suits points."""
         if not len(values):
             return values
         margin = int(3 * sigma + 1)
@@ -83,19 +83,19 @@ class Runs:
         return blurred[place == nearest].reshape(values.shape)
 
     def smooth_known(self, values: np.ndarray, sigma: float) -> np.ndarray:
-        """As `smooth`, where NaN stays NaN and does not spread."""
+        """Smooth each run, so that NaN stays NaN and does not spread."""
         is_known = np.isfinite(values)
         total, weight = self.smooth(np.column_stack([np.nan_to_num(values), is_known]), sigma).T
         return np.where(is_known, ratio(total, weight), np.nan)
 
     def smooth_curves(self, points: np.ndarray, sigma: float) -> np.ndarray:
-        """Smoothing cuts corners. Adding back the smoothed remainder keeps a bend's length."""
+        """Smooth curves without cutting their corners, by adding back the smoothed remainder."""
         once = self.smooth(points, sigma, keep_ends=True)
         return once + self.smooth(points - once, sigma, keep_ends=True)
 
 
 def resample(paths: Sequence[np.ndarray], step: float) -> tuple[np.ndarray, Runs]:
-    """Rows about `step` apart along paths whose first two columns are (x, y)."""
+    """Return rows about `step` apart along paths whose first two columns are (x, y)."""
     table, given = np.concatenate(paths), Runs([len(path) for path in paths])
     arc = given.arc(table[:, :2])
     lengths = arc[given.last]
@@ -115,5 +115,5 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """NaN where `bottom` is not positive."""
+    """Divide, with NaN where `bottom` is not positive."""
     return top / np.where(bottom > 0, bottom, np.nan)

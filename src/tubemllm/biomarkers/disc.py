@@ -1,4 +1,4 @@
-"""The optic disc as a circle."""
+"""Fitting a circle to the optic disc."""
 
 from dataclasses import dataclass
 
@@ -12,17 +12,19 @@ RIM = 0.05  # of the disc's radius: an outline this near to the field's edge was
 
 @dataclass(frozen=True)
 class Disc:
+    """The optic disc as a circle: its centre `x`, `y` and its `radius`, in pixels."""
+
     x: float
     y: float
     radius: float
 
     def radii_to(self, points: np.ndarray) -> np.ndarray:
-        """The distance of (x, y) points from the centre, in disc radii."""
+        """Return the distance of (x, y) points from the centre, in disc radii."""
         return norm(points - (self.x, self.y)) / self.radius
 
 
 def find_disc(mask: np.ndarray, field: np.ndarray) -> Disc | None:
-    """The circle of the largest piece's area, or through its outline if the field cuts it."""
+    """Fit a circle to the largest piece: by its area, or by its outline if the field cuts it."""
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not outlines:
         return None

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 
 from tubemllm.biomarkers import inputs
+from tubemllm.biomarkers.artery_vein import classify, measure_equivalents
 from tubemllm.biomarkers.columns import DISC, EQUIVALENTS, IN_ZONES, KINDS, TREE, ZONES
 from tubemllm.biomarkers.disc import Disc, find_disc
-from tubemllm.biomarkers.equivalents import measure_equivalents
 from tubemllm.biomarkers.graph import VesselGraph, build_graph
 from tubemllm.biomarkers.junctions import Junctions, read_junctions
-from tubemllm.biomarkers.kinds import classify
 from tubemllm.biomarkers.measurements import Measurements, tabulate
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
+from tubemllm.domain import FUNDUS
 from tubemllm.errors import InputError
 from tubemllm.imaging.spacing import Spacing
 
@@ -36,16 +36,47 @@ def measure_fundus(
     spacing: Spacing | None = None,
     widths_from_image: bool = False,
 ) -> Measurements:
-    """`vessels`, `field` and `disc` are masks at the image's size. The field defaults to the frame.
+    """Measure a photograph's vessel tree: as a whole, by kind of vessel, and around the disc.
 
-    `arteries` and `veins` are masks or probability maps of the whole frame, at any resolution.
-    `bridges` are paths of (row, column) on which no width is measured.
+    Parameters
+    ----------
+    vessels : (H, W) ndarray of bool
+        The mask.
+    field, disc : (H, W) ndarray of bool, optional
+        The field of view, which is the whole frame by default, and the optic disc.
+    arteries, veins : ndarray, optional
+        Masks or probability maps of the whole frame, at any resolution. Give both or neither.
+    image : (H, W) or (H, W, 3) ndarray, optional
+        The picture itself, which `widths_from_image` needs.
+    bridges : sequence of (N, 2) ndarray, optional
+        Paths of (row, column) that were drawn to close gaps. No width is measured on them.
+    spacing : Spacing, optional
+        A pixel's size, as from `tubemllm.imaging.spacing.parse_spacing("6um")`. Each length then
+        has a twin in physical units.
+    widths_from_image : bool, optional
+        Fit widths to the image's green channel, instead of reading them from the mask.
+
+    Returns
+    -------
+    Measurements
+
+    Raises
+    ------
+    InputError
+        If the arrays differ in size, or the mask has a solid area over 400 pixels wide.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> vessels = np.zeros((100, 300), bool)
+    >>> vessels[46:54, 10:290] = True
+    >>> found = measure_fundus(vessels)
+    >>> round(found.values["calibre_px"]), found.values["avr"], found.reasons["avr"]
+    (8, None, 'no optic disc was found')
     """
     vessels, pixel_mm = inputs.vessel_mask(vessels), pixel_size(spacing)
-    grey, paths = (
-        inputs.width_source(vessels, image, widths_from_image),
-        inputs.bridge_paths(bridges),
-    )
+    grey = inputs.width_source(vessels, image, widths_from_image)
+    paths = inputs.bridge_paths(bridges)
     if (arteries is None) != (veins is None):
         raise InputError("give both the arteries and the veins, or neither")
     visible = np.ones_like(vessels) if field is None else inputs.mask_like(vessels, field, "field")
@@ -55,7 +86,7 @@ def measure_fundus(
     visible = visible | vessels
     circle = None if disc is None else find_disc(inputs.mask_like(vessels, disc, "disc"), visible)
 
-    graph = build_graph(vessels, extent, "fundus", paths, grey)
+    graph = build_graph(vessels, extent, FUNDUS.name, paths, grey)
     junctions = read_junctions(graph, np.array([circle.x, circle.y]) if circle else None)
     kinds = np.full(len(graph.runs), "")
     if arteries is not None and veins is not None:
@@ -78,11 +109,11 @@ def measure_fundus(
         readings |= measure_equivalents(graph, junctions, kinds, circle)
     else:
         readings |= all_missing(EQUIVALENTS, NO_KINDS if circle else NO_DISC)
-    return tabulate("fundus", vessels.shape, readings, graph, junctions, pixel_mm, kinds, circle)
+    return tabulate(FUNDUS.name, vessels.shape, readings, graph, junctions, pixel_mm, kinds, circle)
 
 
 def _diameter(field: np.ndarray) -> float:
-    """The field's longest side, or its circle's diameter, which stays as the image turns."""
+    """Return the field's longest side or its circle's diameter, however the image is turned."""
     stride = max(1, max(field.shape) // 1000)
     small = np.ascontiguousarray(field[::stride, ::stride]).view(np.uint8)
     outlines, _ = cv2.findContours(small, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -100,7 +131,7 @@ def _measure_region(
     density: float,
     inside: np.ndarray | None = None,
 ) -> Readings:
-    """All vessels, the arteries and the veins, in the field or in one zone."""
+    """Measure all vessels, the arteries and the veins, in the field or in one zone."""
     parts = {"": measure_tree(graph, junctions, extent, density, inside=inside)}
     areas = graph.runs.sum(
         graph.shares * (2 * graph.radii - 1) * (True if inside is None else inside)
@@ -115,13 +146,13 @@ def _measure_region(
         else:
             absent = Missing(f"no {kind} was found") if (kinds != "").any() else NO_KINDS
             parts[f"{kind}_"] = all_missing(TREE, absent if areas.any() else NO_VESSELS)
-    return {zone + part + name: parts[part][name] for part in parts for name in TREE}
+    return {zone + part + name: value for part in parts for name, value in parts[part].items()}
 
 
 def _cover(
     disc: Disc, inner: float, outer: float, field: np.ndarray, vessels: np.ndarray
 ) -> tuple[float, float]:
-    """The share of a ring that is in view, and the share of that which is vessel."""
+    """Return the share of a ring that is in view, and the share of that which is vessel."""
     reach = outer * disc.radius
     stride = max(1, round(2 * reach / ZONE_SAMPLES))
     y, x = (

@@ -22,7 +22,7 @@ TIP_STEPS = 12  # over which a tip is moved
 
 @dataclass(frozen=True, eq=False)
 class VesselGraph:
-    """Segments run between nodes. Their points are (x, y) in pixels, all in one array."""
+    """Nodes, and the segments between them, whose (x, y) points are all in one array."""
 
     step: float  # about the distance from one point to the next
     ends: np.ndarray  # [segment, 2]: the nodes at each segment's first and last point
@@ -93,7 +93,7 @@ class VesselGraph:
         return self._beyond(JUNCTION_REACH * self.junction_radii)
 
     def has_own_walls(self, reach: float = JUNCTION_REACH) -> np.ndarray:
-        """As `is_clear`, but a twig breaks its parent's wall for no more than its own mouth."""
+        """Tell which points have two walls. A twig breaks its parent's only at its own mouth."""
         radii = self.runs.median(self.radii)[:, None].repeat(2, 1)
         thinnest = np.full(len(self.degrees), np.inf)
         np.minimum.at(thinnest, self.ends, radii)
@@ -107,7 +107,7 @@ class VesselGraph:
 
 
 def typical_width(widths: np.ndarray, runs: Runs) -> np.ndarray:
-    """Each run's mean around its median. The median alone would keep a mask's whole pixels."""
+    """Return each run's mean around its median, which alone would keep a mask's whole pixels."""
     median = runs.median(widths)[runs.owner]
     return runs.mean(np.where(abs(widths - median) <= np.maximum(1.1, median / 5), widths, np.nan))
 
@@ -119,9 +119,9 @@ def build_graph(
     bridges: Sequence[np.ndarray] = (),
     grey: np.ndarray | None = None,
 ) -> VesselGraph:
-    """`extent` is the field's diameter, and `bridges` are paths of (x, y).
+    """Trace a mask's centrelines, with widths from `grey` if it is given, or else from the mask.
 
-    Widths come from `grey` if it is given, or else from the mask.
+    `extent` is the field's diameter, and `bridges` are paths of (x, y).
     """
     step = max(FINEST_STEP, extent / STEPS_ACROSS)
     mask = fill_pinholes(mask, step)
@@ -156,7 +156,7 @@ def _centred(rough: VesselGraph, skeleton: np.ndarray, mask: np.ndarray) -> Vess
 
 
 def _with_true_tips(graph: VesselGraph, mask: np.ndarray) -> VesselGraph:
-    """A vessel ends one radius short of its mask's tip. Thinning stops wherever it happens to."""
+    """End each vessel one radius short of its mask's tip, wherever thinning happened to stop."""
     points = graph.points.copy()
     for side, inward in enumerate((1, -1)):
         segments = np.flatnonzero(graph.degrees[graph.ends[:, side]] == 1)

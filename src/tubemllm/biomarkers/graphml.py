@@ -13,7 +13,7 @@ TYPES = {bool: "boolean", int: "int", float: "double", str: "string"}
 
 
 def write_graphml(graph: VesselGraph, junctions: Junctions, segments: list[dict[str, Any]]) -> str:
-    """A value that could not be measured is left out."""
+    """Return the graph as GraphML, without the values that could not be measured."""
     root = ElementTree.Element("graphml", xmlns=NAMESPACE)
     body = ElementTree.Element("graph", edgedefault="undirected")
     keys: set[str] = set()

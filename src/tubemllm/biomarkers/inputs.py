@@ -1,4 +1,4 @@
-"""Checks of what a caller hands over."""
+"""Checking the arrays and points that `measure_fundus` and `measure_xray` are given."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def mask_like(vessels: np.ndarray, mask: np.ndarray, name: str) -> np.ndarray:
 
 
 def belief_map(belief: np.ndarray, name: str) -> np.ndarray:
-    """A mask or a probability map, of any resolution."""
+    """Check a mask or a probability map, of any resolution."""
     belief = np.asarray(belief)
     if belief.dtype.kind != "f" or belief.ndim != 2 or not belief.size:
         return as_mask(belief)
@@ -39,7 +39,7 @@ def belief_map(belief: np.ndarray, name: str) -> np.ndarray:
 
 
 def width_source(vessels: np.ndarray, image: np.ndarray | None, is_used: bool) -> np.ndarray | None:
-    """The green channel, where vessels have most contrast, if widths are read from the image."""
+    """Return the green channel, which has most contrast, if widths are read from the image."""
     if image is None:
         if is_used:
             raise InputError("widths_from_image needs the image")
@@ -50,7 +50,7 @@ def width_source(vessels: np.ndarray, image: np.ndarray | None, is_used: bool) -
 
 
 def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """From paths of (row, column) to paths of (x, y)."""
+    """Turn paths of (row, column) into paths of (x, y)."""
     paths = [np.asarray(path, float) for path in bridges]
     if not all(path.shape[1:] == (2,) and len(path) and np.isfinite(path).all() for path in paths):
         raise InputError("each bridge must be an array of (row, column) points")

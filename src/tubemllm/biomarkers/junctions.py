@@ -38,7 +38,7 @@ class Junctions:
 def read_junctions(
     graph: VesselGraph, source: np.ndarray | None = None, sharpest_bend: float = SHARPEST_BEND
 ) -> Junctions:
-    """`source` is the (x, y) that vessels spread from, if that is known."""
+    """Tell forks from crossings. `source` is the (x, y) that vessels spread from, if known."""
     arms = _Arms(graph)
     at_node: dict[int, list[Arm]] = {}
     for arm, node in enumerate(graph.ends.ravel().tolist()):
@@ -73,7 +73,7 @@ def read_junctions(
 
 
 def follow_vessels(graph: VesselGraph, junctions: Junctions) -> list[list[Arm]]:
-    """Each vessel through its junctions, as the arms by which it enters its segments."""
+    """Follow each vessel through its junctions, as the arms by which it enters its segments."""
     unused = set(range(len(graph.runs))) - set(junctions.overlaps)
     vessels = []
     # Free ends come first; what is left after them is closed.
@@ -89,7 +89,7 @@ def follow_vessels(graph: VesselGraph, junctions: Junctions) -> list[list[Arm]]:
 
 
 def rows_along(graph: VesselGraph, vessel: list[Arm]) -> np.ndarray:
-    """The indices of a vessel's points, in order."""
+    """Return the indices of a vessel's points, in order."""
     spans = [np.arange(graph.runs.first[a // 2], graph.runs.last[a // 2] + 1) for a in vessel]
     return np.concatenate([s[::-1] if a % 2 else s for a, s in zip(vessel, spans, strict=True)])
 
@@ -118,7 +118,7 @@ class _Arms:
         self.octaves = np.log2(np.maximum(widths, 1)).repeat(2).tolist()
 
     def bend(self, first: Arm, second: Arm) -> float:
-        """The degrees that a vessel turns from one arm into the other, a sidestep included."""
+        """Return the degrees of the turn from one arm into the other, a sidestep included."""
         across = self.places[second] - self.places[first]
         return _angle(-self.directions[first], across) + _angle(across, self.directions[second])
 
@@ -127,13 +127,13 @@ class _Arms:
         return is_alike and self.bend(first, second) < CROSSING_BEND
 
     def passing(self, near: list[Arm], far: list[Arm]) -> list[tuple[Arm, Arm]]:
-        """The two vessels that pass through both of two neighbouring forks, if there are two."""
+        """Return the two vessels that pass through two neighbouring forks, if there are two."""
         choices = [list(zip(near, order, strict=True)) for order in (far, far[::-1])]
         pairs = min(choices, key=lambda pairs: sum(self._mismatch(*pair) for pair in pairs))
         return pairs if all(self.passes(*pair) for pair in pairs) else []
 
     def continuations(self, meeting: list[Arm], sharpest_bend: float) -> list[tuple[Arm, Arm]]:
-        """Pairs of arms that could be one vessel, the straightest and widest first."""
+        """List the pairs of arms that could be one vessel, the straightest and widest first."""
 
         def cost(pair: tuple[Arm, Arm]) -> float:
             return self.bend(*pair) - DEGREES_PER_OCTAVE * min(self.octaves[a] for a in pair)
@@ -145,7 +145,7 @@ class _Arms:
         return pairs
 
     def fork_angle(self, meeting: list[Arm], to_source: np.ndarray | None) -> float:
-        """The parent is wide, lies opposite its daughters, and points to the source."""
+        """Measure a fork, whose parent is wide, opposite its daughters, and faces the source."""
 
         def between_daughters(parent: Arm) -> float:
             return _angle(*(self.directions[arm] for arm in meeting if arm != parent))

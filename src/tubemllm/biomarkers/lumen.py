@@ -13,14 +13,15 @@ import numpy as np
 
 from tubemllm.biomarkers.curves import Runs
 from tubemllm.biomarkers.sections import sample_lines
+from tubemllm.domain import FUNDUS, XRAY
 
 PLACES = np.linspace(-1, 1, 33, dtype=np.float32)  # across a section, in its half-lengths
 # A cylinder of opacity μ takes 1 − exp(−μ × depth) of the light, so an opaque one is a flat band.
 # A retinal vessel's width is by custom that at half depth, which is what a flat band finds.
-OPACITIES = {"fundus": (math.inf,), "xray": (math.inf, 3.0, 1.2, 0.5, 0.1)}
+OPACITIES = {FUNDUS.name: (math.inf,), XRAY.name: (math.inf, 3.0, 1.2, 0.5, 0.1)}
 BANDS = 8  # a cylinder's shadow is drawn as a stack of flat bands
 CYLINDER_COST = 0.03  # tubes are flat unless cylinders fit better by this share
-FITTED_EVERY = {"fundus": 3, "xray": 2}  # points
+FITTED_EVERY = {FUNDUS.name: 3, XRAY.name: 2}  # points
 SMOOTHING, CALIBRATION_SMOOTHING = 1.5, 4  # points along the vessel
 CALIBRATION_SECTIONS = 64
 LEAST_BLUR, LEAST_RADIUS = 0.35, 0.4  # pixels
@@ -28,7 +29,7 @@ LEAST_SHARE = 0.6  # of the mask's radius; a fit below it has taken width for bl
 LEAST_FIT = 0.5  # the correlation between a section and its tube
 # The weight of the mask's radius, against a section that fits no tube at all. A light reflex
 # misleads the fit in a photograph, while in an angiogram the mask blunts a stenosis.
-MASK_TRUST = {"fundus": 15.0, "xray": 1.5}
+MASK_TRUST = {FUNDUS.name: 15.0, XRAY.name: 1.5}
 LEAST_MISFIT = 0.004  # the blur is never known exactly, which matters in a thin lumen
 BLUR_TRUST = 0.05  # the mask's weight in telling a thin vessel's width from the blur
 
@@ -47,7 +48,7 @@ class _Tubes:
 
     def expected(self) -> np.ndarray:
         def edge(z: np.ndarray) -> np.ndarray:
-            """Within 0.001 of erf(z / √2), and far quicker."""
+            """Approximate erf(z / √2) within 0.001, far more quickly."""
             return np.tanh(z * (0.7979 + 0.0357 * z * z))
 
         across = (PLACES[:, None] * self.reaches - self.centres) / self.blur
@@ -56,7 +57,7 @@ class _Tubes:
         return _without_background(np.sum(layers, 0))
 
     def linearised(self, *names: str) -> list[np.ndarray]:
-        """The misfit, and the expected sections' derivative by each of these parameters."""
+        """Return the misfit, and the expected sections' derivative by each of these parameters."""
         expected, nudge = self.expected(), 0.02
         nudged = (replace(self, **{name: getattr(self, name) + nudge}) for name in names)
         return [self.seen - expected, *((each.expected() - expected) / nudge for each in nudged)]
@@ -70,7 +71,7 @@ def read_widths(
     runs: Runs,
     modality: str,
 ) -> np.ndarray:
-    """NaN where `mask_widths` is, and where the image shows no tube."""
+    """Fit a width at each point: NaN where `mask_widths` is, or the image shows no tube."""
     rows, stretches = Runs.within(np.isfinite(mask_widths), runs.owner)
     widths = np.full(len(centres), np.nan)
     if not len(rows):
@@ -99,7 +100,7 @@ def read_widths(
 
 @cache
 def _bands(opacity: float) -> list[tuple[float, float]]:
-    """The relative width and the depth of each band in a cylinder's shadow."""
+    """Return the relative width and the depth of each band in a cylinder's shadow."""
     if math.isinf(opacity):
         return [(1.0, 1.0)]
     angles = np.linspace(0, np.pi / 2, 2 * BANDS + 1)
@@ -119,7 +120,7 @@ def _without_background(sections: np.ndarray) -> np.ndarray:
 
 
 def _closer(tubes: _Tubes, mask_trust: float) -> _Tubes:
-    """One Gauss-Newton step. A tube is symmetric, so its centre and radius move independently."""
+    """Take a Gauss-Newton step. A tube is symmetric, so its centre and radius are independent."""
     misfit, shifting, widening = tubes.linearised("centres", "radii")
     tie = mask_trust * (_dot(misfit, misfit) + LEAST_MISFIT) / (tubes.mask_radii + 1) ** 2 + 1e-5
     limit = tubes.reaches / 8
@@ -140,7 +141,7 @@ def _closer(tubes: _Tubes, mask_trust: float) -> _Tubes:
 
 
 def _calibrate(tubes: _Tubes, opacities: tuple[float, ...]) -> tuple[float, float]:
-    """The blur and the opacity that fit best."""
+    """Find the blur and the opacity that fit best."""
     fitted: list[tuple[float, float, float]] = []
     for opacity in opacities:
         tubes = replace(tubes, opacity=opacity)
@@ -153,7 +154,7 @@ def _calibrate(tubes: _Tubes, opacities: tuple[float, ...]) -> tuple[float, floa
 
 
 def _with_closer_blur(tubes: _Tubes) -> _Tubes:
-    """The radii follow a change of blur, and only what they cannot make up for counts."""
+    """Improve the blur, counting only the misfit that a change of radii cannot make up for."""
     misfit, blurring, widening = tubes.linearised("blur", "radii")
     weights = 1 / (_dot(misfit, misfit) + 1e-4)
     follows = _dot(blurring, widening) / (_dot(widening, widening) + 1e-6)

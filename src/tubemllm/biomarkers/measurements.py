@@ -1,26 +1,20 @@
-"""What measuring an image gives."""
+"""The result of measuring an image."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tubemllm.biomarkers.columns import PIXEL_COLUMNS
+from tubemllm.biomarkers.columns import BIOMARKERS, OF_SEGMENTS
 from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.graphml import write_graphml
 from tubemllm.biomarkers.junctions import Junctions
-from tubemllm.biomarkers.occlusions import Occlusion
-from tubemllm.biomarkers.readings import (
-    Missing,
-    Readings,
-    known,
-    split_reasons,
-    with_physical_units,
-)
-from tubemllm.biomarkers.stenosis import Profile
+from tubemllm.biomarkers.readings import Missing, Readings, as_row, columns_of, known
+from tubemllm.biomarkers.stenosis import Occlusion, Profile
 from tubemllm.biomarkers.tree import NO_WIDTH, TOO_SHORT, stretches
+from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.spacing import Spacing
@@ -28,42 +22,89 @@ from tubemllm.imaging.spacing import Spacing
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
+    """An image's biomarkers, its segments, and the graph that they were read from.
+
+    Attributes
+    ----------
+    values : dict
+        By column, in the order of `COLUMNS`. A value that cannot be measured is None.
+    reasons : dict
+        Why each None is None.
+    segments : list of dict
+        A row for each, whose keys are among `SEGMENT_COLUMNS`.
+    disc : Disc or None
+        Of a photograph.
+    profiles, occlusions : list of Profile, list of Occlusion
+        Of an angiogram.
+    mask, quality, status, reason, warnings, spacing
+        From `TubeMLLM.measure`: the mask and the spacing that it used, and the picture's grade.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tubemllm.biomarkers import measure_fundus
+    >>> vessels = np.zeros((100, 300), bool)
+    >>> vessels[46:54, 10:290] = True
+    >>> found = measure_fundus(vessels)
+    >>> len(found.segments), found.graphml().count("<edge "), found.picture(vessels).shape[1:]
+    (1, 1, (1100, 3))
+    """
+
     modality: str
     shape: tuple[int, ...]  # the image's height and width
-    values: dict[str, float | int | None]  # in the order of `COLUMNS`
-    reasons: dict[str, str] = field(repr=False)  # why each None is None
-    segments: list[dict[str, Any]] = field(repr=False)  # keys are among `SEGMENT_COLUMNS`
+    values: dict[str, float | int | None]
+    reasons: dict[str, str] = field(repr=False)
+    segments: list[dict[str, Any]] = field(repr=False)
     graph: VesselGraph = field(repr=False)
     junctions: Junctions = field(repr=False)
     pixel_mm: float | None  # None unless the spacing is known and square
     disc: Disc | None = None
     profiles: list[Profile] = field(default_factory=list, repr=False)
     occlusions: list[Occlusion] = field(default_factory=list)
-    # `TubeMLLM.measure` adds these.
     mask: np.ndarray | None = field(default=None, repr=False)
     quality: float | None = None
     reason: str = ""  # why the picture is ungradable, if it is
     warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
     spacing: Spacing | None = None  # the one that was used
-    _squared: "Measurements | None" = field(
-        default=None, repr=False
-    )  # if the pixels are not square
+    # What was measured in their place, if the pixels are not square.
+    _squared: "Measurements | None" = field(default=None, repr=False)
 
     @property
     def status(self) -> str:
         return "ungradable" if self.reason else "ok"
 
     def graphml(self) -> str:
-        """Nodes, and segments with their centrelines and widths."""
+        """Return the nodes, and the segments with their centrelines and widths, as GraphML."""
         return write_graphml(self.graph, self.junctions, self.segments)
 
     def picture(self, image: np.ndarray) -> np.ndarray:
-        """The measured image with its annotations, as RGB of at most 1,280 pixels a side."""
-        from tubemllm.biomarkers.picture import draw_picture
+        """Draw the measurements on their image.
 
-        if self._squared and (pixels := read_image(image)).shape[:2] == self.shape:
-            return draw_picture(self._squared, resize(pixels, self._squared.shape))
-        return draw_picture(self, image)
+        Parameters
+        ----------
+        image : (H, W) or (H, W, 3) ndarray
+
+        Returns
+        -------
+        ndarray of uint8
+            RGB, of at most 1,280 pixels a side.
+
+        Raises
+        ------
+        InputError
+            If the image has another size than what was measured.
+        """
+        from tubemllm.biomarkers import overlay  # which loads fonts
+
+        image = read_image(image)
+        if image.shape[:2] != self.shape:
+            raise InputError(
+                f"the image is {image.shape[1]}×{image.shape[0]} pixels, "
+                f"but what was measured is {self.shape[1]}×{self.shape[0]}"
+            )
+        if self._squared:
+            return self._squared.picture(resize(image, self._squared.shape))
+        return overlay.DRAWERS[self.modality](self, image)
 
 
 def tabulate(
@@ -77,11 +118,11 @@ def tabulate(
     disc: Disc | None = None,
     branches: np.ndarray | None = None,
 ) -> Measurements:
-    ordered = {column: readings[column] for column in PIXEL_COLUMNS[modality]}
-    values, reasons = split_reasons(with_physical_units(ordered, pixel_mm, modality))
-    segments = []
+    """Put the readings in the order of the columns, and add a row for each segment."""
+    values, reasons = as_row(readings, columns_of(BIOMARKERS, modality), pixel_mm)
+    segments, columns = [], columns_of(OF_SEGMENTS, modality)
     for row in _segment_rows(graph, kinds, branches):
-        cells, causes = split_reasons(with_physical_units(row, pixel_mm, modality))
+        cells, causes = as_row(row | {"reason": None}, columns, pixel_mm)
         segments.append(cells | {"reason": "; ".join(dict.fromkeys(causes.values())) or None})
     size = None if isinstance(pixel_mm, Missing) else pixel_mm
     return Measurements(modality, shape, values, reasons, segments, graph, junctions, size, disc)

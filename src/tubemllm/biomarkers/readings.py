@@ -1,21 +1,24 @@
 """Values, the reasons for missing ones, and their physical units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tubemllm.biomarkers.columns import LENGTH_UNITS, UNITS_PER_MM, physical_name
+from tubemllm.biomarkers.columns import UNITS_PER_MM, Biomarker
 from tubemllm.errors import InputError
 from tubemllm.imaging.spacing import SQUARE_TOLERANCE, Spacing
 
 
 @dataclass(frozen=True)
 class Missing:
+    """Stands for a value that cannot be measured."""
+
     reason: str
 
 
 Reading = float | int | Missing
 Readings = dict[str, Reading]
+Columns = list[tuple[str, Biomarker | None]]  # each name, and its twin in physical units
 NO_VESSELS = Missing("no vessel was found")
 
 
@@ -23,12 +26,12 @@ def known(value: float, otherwise: str) -> Reading:
     return float(value) if math.isfinite(value) else Missing(otherwise)
 
 
-def all_missing(columns: Sequence[str], missing: Missing) -> Readings:
-    return dict.fromkeys(columns, missing)
+def all_missing(biomarkers: Iterable[Biomarker], missing: Missing) -> Readings:
+    return {each.name: missing for each in biomarkers}
 
 
 def pixel_size(spacing: Spacing | Missing | None) -> float | Missing | None:
-    """A pixel's side in mm."""
+    """Return a pixel's side in mm, or why it has none."""
     if isinstance(spacing, Missing | None):
         return spacing
     if not isinstance(spacing, Spacing):
@@ -41,23 +44,26 @@ def pixel_size(spacing: Spacing | Missing | None) -> float | Missing | None:
     return (height + width) / 2
 
 
-def with_physical_units(row: dict, pixel_mm: float | Missing | None, modality: str) -> dict:
-    """Put each length's twin after it, if there is a spacing."""
-    if pixel_mm is None:
-        return row
-    unit, extended = LENGTH_UNITS[modality], {}
-    for column, value in row.items():
-        extended[column] = value
-        if twin := physical_name(column, unit):
+def columns_of(biomarkers: Iterable[Biomarker], modality: str) -> Columns:
+    return [(each.name, each.twin(modality)) for each in biomarkers if modality in each.modalities]
+
+
+def as_row(
+    readings: dict, columns: Columns, pixel_mm: float | Missing | None
+) -> tuple[dict, dict[str, str]]:
+    """Return the values of these columns, with None for a missing one, and the reasons for those.
+
+    If there is a spacing, each length's twin in physical units follows it.
+    """
+    row = {}
+    for name, twin in columns:
+        row[name] = value = readings[name]
+        if twin and pixel_mm is not None:
             if isinstance(value, Missing) or isinstance(pixel_mm, Missing):
-                extended[twin] = value if isinstance(value, Missing) else pixel_mm
-            elif column.endswith("_per_px"):
-                extended[twin] = value / pixel_mm
+                row[twin.name] = value if isinstance(value, Missing) else pixel_mm
+            elif twin.unit in UNITS_PER_MM:
+                row[twin.name] = value * pixel_mm * UNITS_PER_MM[twin.unit]
             else:
-                extended[twin] = value * pixel_mm * UNITS_PER_MM[unit]
-    return extended
-
-
-def split_reasons(row: dict) -> tuple[dict, dict[str, str]]:
+                row[twin.name] = value / pixel_mm
     reasons = {name: value.reason for name, value in row.items() if isinstance(value, Missing)}
     return row | dict.fromkeys(reasons), reasons

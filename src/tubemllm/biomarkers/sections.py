@@ -10,7 +10,7 @@ WALL_SAMPLES = 24
 def sample_lines(
     picture: np.ndarray, origins: np.ndarray, strides: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    """[line, place]: the picture at origin + place × stride. Beyond its frame, its edge goes on."""
+    """Sample a picture at origin + place × stride, as [line, place]. Its edges are extended."""
     origins, strides, places = (np.asarray(a, np.float32) for a in (origins, strides, places))
     x, y = (origins[:, [axis]] + strides[:, [axis]] * places for axis in (0, 1))
     values = np.empty(x.shape, np.float32)
@@ -25,7 +25,7 @@ def sample_lines(
 def distance_to_wall(
     mask: np.ndarray, origins: np.ndarray, directions: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
-    """How far a mask of 0 and 255 goes on from each origin; NaN if it goes beyond `reach`.
+    """Measure how far a mask of 0 and 255 goes on from each origin; NaN if beyond `reach`.
 
     It integrates the interpolated mask, which places a wall between pixels without bias.
     """
@@ -36,7 +36,7 @@ def distance_to_wall(
 
 
 def value_at(picture: np.ndarray, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The nearest pixels of a picture of any resolution that covers an image of `shape`."""
+    """Return the nearest pixels of a picture of any resolution that covers an image of `shape`."""
     size = np.array(picture.shape[1::-1])
     x, y = ((points + 0.5) * size / shape[1::-1]).astype(int).clip(0, size - 1).T
     return picture[y, x]

@@ -1,5 +1,6 @@
-"""A vessel's diameter profile, its healthy reference line, and its tightest narrowing."""
+"""A vessel's diameter profile, its healthy reference line, its tightest narrowing, and its gaps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,35 +20,82 @@ STANDS_OUT = 4  # standard deviations
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 SEEN_IN_MASK = 0.5  # the share of a lesion's depth that the mask must show too
 SHORTEST_STRETCH, SCATTER_LAG = 8, 6  # points
+SAME_PLACE = 16  # steps; one faint stretch often gets several bridges
+ON_BRANCH = 4  # steps from a profile's bridged points
 
 
 @dataclass(frozen=True)
 class Stenosis:
+    """The tightest narrowing of a profile. Lengths are in pixels.
+
+    Attributes
+    ----------
+    percent : float
+        100 × (1 − minimal_diameter ÷ reference_diameter).
+    minimal_diameter, reference_diameter : float
+        The lumen there, and what a healthy vessel would have.
+    x, y, distance : float
+        Its place in the image, and along its profile.
+    """
+
     percent: float
     minimal_diameter: float
     reference_diameter: float
     x: float
     y: float
-    distance: float  # along its profile
+    distance: float
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Lengths are in pixels. The arrays have a row for each point."""
+    """The diameters along one vessel, in pixels.
+
+    Attributes
+    ----------
+    branch : int
+        Its number, from 1 for the largest.
+    stenosis : Stenosis or None
+        None if no place has enough measured vessel on both sides.
+    points : (N, 2) ndarray
+        The centreline's (x, y).
+    distances, diameters, reference : (N,) ndarray
+        The way along it; the diameter, NaN in junctions, in overlaps and on bridges; and the
+        healthy diameter, NaN beyond the healthy ends.
+    on_bridge : (N,) ndarray of bool
+        Where reconnection drew it.
+    """
 
     branch: int
-    stenosis: Stenosis | None  # None if no place has enough measured vessel on both sides
-    points: np.ndarray = field(repr=False)  # (x, y)
+    stenosis: Stenosis | None
+    points: np.ndarray = field(repr=False)
     distances: np.ndarray = field(repr=False)
-    diameters: np.ndarray = field(repr=False)  # NaN in junctions, in overlaps and on bridges
-    reference: np.ndarray = field(repr=False)  # NaN beyond the healthy ends
+    diameters: np.ndarray = field(repr=False)
+    reference: np.ndarray = field(repr=False)
     on_bridge: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Occlusion:
+    """A possible occlusion: a gap in a vessel that reconnection bridged.
+
+    Attributes
+    ----------
+    x, y, length : float
+        Its middle and its length, in pixels.
+    branch : int or None
+        The profile that it lies on.
+    """
+
+    x: float
+    y: float
+    length: float
+    branch: int | None
 
 
 def read_profile(
     branch: int, graph: VesselGraph, rows: np.ndarray, is_joint: np.ndarray, thinnest: float | None
 ) -> Profile:
-    """Along these `rows` of the graph's points, of which those in a joint have no diameter.
+    """Grade the vessel along these `rows` of the graph's points. A joint has no diameter.
 
     No stenosis is sought in a vessel narrower than `thinnest`, nor right against a joint. With
     None, the user chose the vessel, and all of it is graded.
@@ -78,7 +126,7 @@ def read_profile(
 
 
 def _widened(is_joint: np.ndarray, has_no_walls: np.ndarray) -> np.ndarray:
-    """A joint lasts until the vessel has walls again, and takes in scraps between two joints."""
+    """Extend each joint until the vessel has walls again, and over scraps between two joints."""
     is_joint = is_joint.copy()
     rows, runs = Runs.within(is_joint | has_no_walls)
     is_joint[rows] = runs.max(is_joint[rows])[runs.owner]
@@ -90,7 +138,7 @@ def _widened(is_joint: np.ndarray, has_no_walls: np.ndarray) -> np.ndarray:
 def _reference_line(
     distances: np.ndarray, diameters: np.ndarray, per_diameter: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The healthy diameter at each point, and which points have healthy vessel on both sides.
+    """Return the healthy diameter at each point, and which have healthy vessel on both sides.
 
     A lesion is a dip that the vessel recovers from. A taper, or a step down at a fork, is none.
     """
@@ -137,7 +185,7 @@ def _without_scatter(
 
 
 def _scatter(diameters: np.ndarray) -> float:
-    """A standard deviation, from second differences, which a taper or one lesion hardly moves."""
+    """Estimate the noise from second differences, which a taper or one lesion hardly moves."""
     lag = SCATTER_LAG
     kinks = np.abs(diameters[2 * lag :] - 2 * diameters[lag:-lag] + diameters[: -2 * lag])
     kinks = kinks[np.isfinite(kinks)]
@@ -145,7 +193,7 @@ def _scatter(diameters: np.ndarray) -> float:
 
 
 def _steps_at_joints(depth: np.ndarray, is_joint: np.ndarray, per_diameter: float) -> np.ndarray:
-    """Dips that go into a joint at their full depth and are gone beyond it, or only nick its edge.
+    """Find dips that enter a joint at full depth and are gone beyond it, or only nick its edge.
 
     There the branch has changed vessels, or a second vessel has come to lie over it. A deep
     dip with a shoulder of its own is a lesion all the same.
@@ -159,3 +207,29 @@ def _steps_at_joints(depth: np.ndarray, is_joint: np.ndarray, per_diameter: floa
     is_plain_lesion = (deepest > DEEPEST_STEP) & ~at_joint.all(0)
     is_step[rows] = ((at_joint & is_abrupt).any(0) & ~is_plain_lesion)[dips.owner]
     return is_step
+
+
+def find_occlusions(
+    bridges: Sequence[np.ndarray], profiles: Sequence[Profile], step: float
+) -> list[Occlusion]:
+    """Group bridges, which are paths of (x, y), into places, and find the profile of each."""
+    places: list[list[np.ndarray]] = []
+    for bridge in bridges:
+        near = (p for p in places if _gap(np.concatenate(p), bridge) < SAME_PLACE * step)
+        if place := next(near, None):
+            place.append(bridge)
+        else:
+            places.append([bridge])
+
+    def occlusion(place: list[np.ndarray]) -> Occlusion:
+        points = np.concatenate(place)
+        length = sum(float(norm(np.diff(bridge, axis=0)).sum()) for bridge in place)
+        on = (p.branch for p in profiles if _gap(p.points[p.on_bridge], points) < ON_BRANCH * step)
+        x, y = points.mean(0).tolist()
+        return Occlusion(x, y, length, next(on, None))
+
+    return [occlusion(place) for place in places]
+
+
+def _gap(first: np.ndarray, second: np.ndarray) -> float:
+    return norm(first[:, None] - second).min(initial=np.inf)

@@ -25,7 +25,7 @@ class Tracing:
 
 
 def fill_pinholes(mask: np.ndarray, step: float) -> np.ndarray:
-    """Pixels leave a row of them in every sharp fork, and each would become a loop."""
+    """Fill the tiny holes that pixels leave in every sharp fork, as each would become a loop."""
     filled = mask.astype(np.uint8)
     outlines, family = cv2.findContours(filled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     for outline, parent in zip(outlines, family[0, :, 3] if outlines else [], strict=True):
@@ -58,7 +58,7 @@ def trace(mask: np.ndarray, step: float) -> Tracing:
 
 
 def _depths(mask: np.ndarray) -> np.ndarray:
-    """Each vessel pixel's distance to the background, in bands, since a whole map is large."""
+    """Return each vessel pixel's distance to the background. Working in bands saves memory."""
     parts = []
     for top in range(0, len(mask), BAND):
         margin = min(top, THICKEST_VESSEL // 2 + 2)
@@ -77,13 +77,13 @@ def _paths_at(paths: list[Path]) -> dict[int, list[int]]:
 
 
 def _length(path: Path, pixels: np.ndarray) -> float:
-    """Exact for a straight path, and a lower bound for any other."""
+    """Estimate a path's length: exactly if it is straight, and from below if not."""
     (x, y, _), (end_x, end_y, _) = pixels[path[0]].tolist(), pixels[path[-1]].tolist()
     return max(len(path) - 1, abs(complex(x - end_x, y - end_y)))
 
 
 def _without_tiny_loops(paths: list[Path], step: float) -> list[Path]:
-    """Such a loop is a tiny ring, or two short paths between the same junctions."""
+    """Remove tiny rings, and one of two short paths between the same junctions."""
     kept, seen = [], set()
     for path in sorted(paths, key=len):
         ends = frozenset((path[0], path[-1]))
@@ -94,7 +94,7 @@ def _without_tiny_loops(paths: list[Path], step: float) -> list[Path]:
 
 
 def _without_spurs(paths: list[Path], pixels: np.ndarray, step: float) -> list[Path]:
-    """A bump or a corner of the outline grows a spur, which hardly leaves its vessel."""
+    """Remove the spurs that grow from a bump or a corner, and hardly leave their vessel."""
     meeting = _paths_at(paths)
 
     def is_spur(path: Path) -> bool:
@@ -110,7 +110,7 @@ def _without_spurs(paths: list[Path], pixels: np.ndarray, step: float) -> list[P
 
 
 def _joined(paths: list[Path]) -> list[Path]:
-    """Where just two paths meet, they are one."""
+    """Join paths wherever just two meet."""
     by_index = dict(enumerate(paths))
     meeting = _paths_at(paths)
     for node, indices in meeting.items():
@@ -126,7 +126,7 @@ def _joined(paths: list[Path]) -> list[Path]:
 
 
 def _merge_junctions(paths: list[Path], pixels: np.ndarray) -> tuple[list[Path], np.ndarray]:
-    """Thinning splits a crossing into forks that lie within each other's reach."""
+    """Merge forks within each other's reach, into which thinning has split a crossing."""
     degree = {node: len(indices) for node, indices in _paths_at(paths).items()}
     merged_into: dict[int, int] = {}
 
@@ -154,7 +154,7 @@ def _merge_junctions(paths: list[Path], pixels: np.ndarray) -> tuple[list[Path],
 
 
 def _unhooked(path: np.ndarray, is_tip: np.ndarray) -> np.ndarray:
-    """At a blunt end the skeleton swerves into a corner, where its radius falls steeply."""
+    """Cut off a tip that swerves into a blunt end's corner, where its radius falls steeply."""
     for at_tip in is_tip:
         if at_tip:
             radii = path[: len(path) // 3 + 1, 2]

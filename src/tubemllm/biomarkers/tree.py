@@ -23,7 +23,7 @@ def measure_tree(
     chosen: np.ndarray | None = None,
     inside: np.ndarray | None = None,
 ) -> Readings:
-    """Of the `chosen` segments' points that are `inside` a region; all by default."""
+    """Measure the `chosen` segments' points that are `inside` a region; all by default."""
     runs = graph.runs
     chosen = np.ones(len(runs), bool) if chosen is None else chosen
     inside = np.ones(len(graph.points), bool) if inside is None else inside
@@ -71,7 +71,7 @@ def measure_graph(graph: VesselGraph, junctions: Junctions, bridges: int) -> Rea
 
 
 def stretches(graph: VesselGraph, counted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The segment, length, tortuosity and mean curvature of each unbroken run of those points.
+    """Return the segment, length, tortuosity and mean curvature of each run of counted points.
 
     Junctions are left out, because the skeleton swerves there to meet the other vessel.
     """
@@ -90,7 +90,7 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def _fractal_dimension(points: np.ndarray, extent: float, step: float) -> float:
-    """Box counting on the centreline, whose boxes follow the field and so ignore its scale."""
+    """Count boxes on the centreline. Their sizes follow the field, and so ignore its scale."""
     sides = extent / BOXES_ACROSS
     sides = sides[(sides >= 2 * step) & (sides <= np.ptp(points, axis=0).max() / 2)]
     if len(sides) < 3:

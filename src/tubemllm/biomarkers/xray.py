@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from tubemllm.biomarkers import inputs
-from tubemllm.biomarkers.columns import STENOSIS
+from tubemllm.biomarkers.columns import BRANCHES, STENOSIS
+from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.graph import VesselGraph, build_graph
 from tubemllm.biomarkers.junctions import Junctions, follow_vessels, read_junctions, rows_along
 from tubemllm.biomarkers.measurements import Measurements, tabulate
-from tubemllm.biomarkers.occlusions import find_occlusions
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
-from tubemllm.biomarkers.routes import route
-from tubemllm.biomarkers.stenosis import Profile, read_profile
+from tubemllm.biomarkers.stenosis import Profile, find_occlusions, read_profile
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
+from tubemllm.domain import XRAY
 from tubemllm.imaging.spacing import Spacing
 
 # In a coronary frame the thinnest graded vessel is then about 1.5 mm wide.
@@ -25,6 +25,7 @@ MAIN_AREA = 0.15  # of the largest branch's
 SHORTEST_BRANCH = 4  # diameters
 SHARPEST_BEND = 60  # degrees; past it, a thin tip has more likely met a catheter or another vessel
 FORK_REACH = 2.0  # junction radii, within which a fork still widens its parent
+FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
 
 
 def measure_xray(
@@ -37,19 +38,50 @@ def measure_xray(
     widths_from_image: bool = False,
     between: Sequence[inputs.Point] | None = None,
 ) -> Measurements:
-    """Profile each main branch, or only the vessel `between` two (x, y) points.
+    """Measure an angiogram's vessel tree, the diameters of its main branches, and stenosis.
 
-    `bridges` are paths of (row, column). No width is measured on one; it is a possible occlusion.
-    `field` is the mask of what is in view, for the density; by default, the whole frame.
+    Parameters
+    ----------
+    vessels : (H, W) ndarray of bool
+        The mask.
+    image : (H, W) or (H, W, 3) ndarray, optional
+        The picture itself, which `widths_from_image` needs.
+    field : (H, W) ndarray of bool, optional
+        What is in view, for the density. By default, the whole frame.
+    bridges : sequence of (N, 2) ndarray, optional
+        Paths of (row, column) that were drawn to close gaps. No width is measured on them.
+    spacing : Spacing, optional
+        A pixel's size, as from `tubemllm.imaging.spacing.parse_spacing("6um")`. Each length then
+        has a twin in physical units.
+    widths_from_image : bool, optional
+        Fit widths to the image's green channel, instead of reading them from the mask.
+    between : pair of (x, y), optional
+        Profile only the vessel from one of these points to the other.
+
+    Returns
+    -------
+    Measurements
+
+    Raises
+    ------
+    InputError
+        If the arrays differ in size, or the mask has a solid area over 400 pixels wide.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> vessels = np.zeros((100, 300), bool)
+    >>> vessels[44:56, 10:290] = True
+    >>> vessels[44:47, 140:160] = vessels[53:56, 140:160] = False
+    >>> round(measure_xray(vessels).values["max_stenosis_percent"], -1)
+    50.0
     """
     vessels, pixel_mm = inputs.vessel_mask(vessels), pixel_size(spacing)
-    grey, paths = (
-        inputs.width_source(vessels, image, widths_from_image),
-        inputs.bridge_paths(bridges),
-    )
+    grey = inputs.width_source(vessels, image, widths_from_image)
+    paths = inputs.bridge_paths(bridges)
     points = None if between is None else inputs.two_points(between, vessels.shape)
     extent = max(vessels.shape)
-    graph = build_graph(vessels, extent, "xray", paths, grey)
+    graph = build_graph(vessels, extent, XRAY.name, paths, grey)
     junctions = read_junctions(graph, sharpest_bend=SHARPEST_BEND)
     area = vessels.size if field is None else inputs.mask_like(vessels, field, "field").sum()
     readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / max(1, area))
@@ -63,7 +95,7 @@ def measure_xray(
         ungraded = NO_VESSELS
     elif points is None:
         branches, thinnest = _main_branches(graph, junctions, is_joint)
-    elif isinstance(way := route(graph, points), Missing):
+    elif isinstance(way := _route(graph, points), Missing):
         ungraded = way
     else:
         branches = [way]
@@ -75,13 +107,13 @@ def measure_xray(
     readings |= _tightest(profiles) or all_missing(STENOSIS, ungraded)
     counts = {"branches": len(profiles), "possible_occlusions": len(occlusions)}
     counts["possible_main_occlusions"] = sum(each.branch is not None for each in occlusions)
-    readings |= counts if len(graph.runs) else all_missing(list(counts), NO_VESSELS)
+    readings |= counts if len(graph.runs) else all_missing(BRANCHES, NO_VESSELS)
 
     branch_of = np.zeros(len(graph.runs), int)
     for number, rows in enumerate(branches, 1):
         branch_of[graph.runs.owner[rows]] = number
     result = tabulate(
-        "xray", vessels.shape, readings, graph, junctions, pixel_mm, branches=branch_of
+        XRAY.name, vessels.shape, readings, graph, junctions, pixel_mm, branches=branch_of
     )
     return replace(result, profiles=profiles, occlusions=occlusions)
 
@@ -89,7 +121,7 @@ def measure_xray(
 def _main_branches(
     graph: VesselGraph, junctions: Junctions, is_joint: np.ndarray
 ) -> tuple[list[np.ndarray], float]:
-    """Their points, from the wide end, largest branch first; and the least diameter to grade."""
+    """Return each main branch's points, largest branch first, and the least diameter to grade."""
     diameters, found = np.where(is_joint, np.nan, graph.widths), []
     for vessel in follow_vessels(graph, junctions):
         rows = rows_along(graph, vessel)
@@ -121,3 +153,30 @@ def _tightest(profiles: list[Profile]) -> Readings:
         "stenosis_y_px": stenosis.y,
         "stenosis_branch": branch,
     }
+
+
+def _route(graph: VesselGraph, between: np.ndarray) -> np.ndarray | Missing:
+    """Return the indices of the points on the shortest way between two (x, y) places."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    gaps = norm(graph.points - between[:, None])
+    start, stop = gaps.argmin(1)
+    for (x, y), miss in zip(between, (gaps - graph.radii).min(1), strict=True):
+        if miss > FURTHEST_AIM * graph.step:
+            return Missing(f"the point ({x:g}, {y:g}) is not near a vessel")
+
+    count = len(graph.points)
+    places = np.concatenate([graph.points, graph.nodes])
+    onward = np.delete(np.arange(count), graph.runs.last)
+    tails = np.concatenate([onward, graph.end_rows.ravel()])
+    heads = np.concatenate([onward + 1, count + graph.ends.ravel()])
+    lengths = norm(places[tails] - places[heads]) + 1e-6  # 0 would mean no link
+    links = csr_array((lengths, (tails, heads)), shape=(len(places),) * 2)
+    distances, towards_stop = dijkstra(links, False, stop, return_predecessors=True)
+    if np.isinf(distances[start]):
+        return Missing("no vessel joins the two points; it may be occluded")
+    rows = [start]
+    while rows[-1] != stop:
+        rows.append(towards_stop[rows[-1]])
+    return np.array([row for row in rows if row < count])

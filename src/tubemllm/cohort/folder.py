@@ -10,8 +10,8 @@ from pathlib import Path
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.ownership import SET_ASIDE, OwnedFiles
 from tubemllm.cohort.records import CohortSettings, Item, Outcome, content_of, stamp_of
-from tubemllm.cohort.register import RECORD, Register, Source
-from tubemllm.cohort.tables import RESULTS, TABLES, results_columns, table_columns
+from tubemllm.cohort.register import RECORD, Origin, Register
+from tubemllm.cohort.tables import RESULTS, TABLES, dictionary_lines, results_columns, table_columns
 from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED
 from tubemllm.errors import InputError
 from tubemllm.io.spreadsheet import ENCODING, write_csv
@@ -48,7 +48,7 @@ class OutputFolder:
             self._register = register = Register(path, self.journal)
             admitted = register.admit(items)
             self.items = [item for item, _ in admitted]
-            self._sources = {source.name: source for source in register.sources}
+            self._origins = {origin.name: origin for origin in register.origins}
             if not is_new:
                 self._require_free(lists, self.journal)
             if not overwrite:
@@ -78,26 +78,26 @@ class OutputFolder:
             self._find_commands()
         return failure
 
-    def rows(self) -> Iterator[tuple[Source, dict]]:
-        """Yield each row of the results, with its source."""
+    def rows(self) -> Iterator[tuple[Origin, dict]]:
+        """Yield each row of the results, with its origin."""
         digests = [settings.digest() for settings in self._register.history]
-        for source in filter(lambda source: source.typed, self._sources.values()):
-            entry = self.journal.entry(source.name)
-            failure = "" if source.name in self.waiting else entry.failure
+        for origin in filter(lambda origin: origin.typed, self._origins.values()):
+            entry = self.journal.entry(origin.name)
+            failure = "" if origin.name in self.waiting else entry.failure
             row = {"status": "failed" if failure else "pending", "reason": failure}
-            row["frame"] = source.frame
+            row["frame"] = origin.frame
             if entry.row and entry.content and not entry.is_outdated:
                 flags = {
                     EARLIER_SETTINGS: digests[entry.run] != digests[self._run],
                     RERUN_FAILED: failure,
-                    OUTPUT_EDITED: source.name in self._edited,
+                    OUTPUT_EDITED: origin.name in self._edited,
                 }
                 codes = [*entry.row.get("warnings", "").split(), *filter(flags.get, flags)]
                 row = entry.row | {"warnings": " ".join(codes)}
                 if failure:
                     kept = f"kept from an earlier run, as the last one failed: {failure}"
                     row["reason"] = "; ".join(filter(None, [kept, row["reason"]]))
-            yield source, {"input": source.typed, **row}
+            yield origin, {"input": origin.typed, **row}
 
     def write_record(self) -> None:
         record = {"format_version": FORMAT_VERSION, **vars(self.settings)}
@@ -119,13 +119,17 @@ class OutputFolder:
             if self.files.was_written(name):
                 self.files.remove(name)
             return
+        if table == "dictionary":
+            header, *described = dictionary_lines()
+            self._write_csv(name, header, described)
+            return
         columns = ["input", "frame", *table_columns(table)]
         listed = self._listed_columns(columns)
         lines = (
-            [row["input"], row.get("frame"), *line, *map(source.listed.get, listed)]
-            for source, row in self.rows()
+            [row["input"], row.get("frame"), *line, *map(origin.listed.get, listed)]
+            for origin, row in self.rows()
             if "mask" in row
-            for line in self.journal.tables(source.name).get(table, [])
+            for line in self.journal.tables(origin.name).get(table, [])
         )
         self._write_csv(name, [*columns, *listed.values()], lines)
 
@@ -161,7 +165,7 @@ class OutputFolder:
 
     def _listed_columns(self, ours: Sequence[str]) -> dict[str, str]:
         """Return the input lists' columns, and their names in a table where ours come first."""
-        names = {name: name for source in self._sources.values() for name in source.listed}
+        names = {name: name for origin in self._origins.values() for name in origin.listed}
         for name in filter(lambda name: name.lower() in ours, names):
             while names[name] in names:
                 names[name] = f"listed_{names[name]}"
@@ -180,7 +184,7 @@ class OutputFolder:
         for item in self.items:
             ours = journal.entry(item.name).files if journal else []
             is_ours |= {n: n in ours for n in (name.format(item.name) for name in FILES.values())}
-        given = (*lists, *(path for item in self.items for path in item.sources))
+        given = (*lists, *(path for item in self.items for path in item.input_files))
         inputs = set(map(os.path.realpath, given))
         for name in is_ours:
             if os.path.exists(path := self.path / name):
@@ -201,7 +205,7 @@ class OutputFolder:
                 "or add --overwrite to replace them"
             )
 
-    def _is_due(self, item: Item, old: Source | None) -> bool:
+    def _is_due(self, item: Item, old: Origin | None) -> bool:
         """Tell whether an item must be run, and note whether its result is outdated.
 
         A failure is tried again. A file that was only copied or touched is not run again.
@@ -213,13 +217,13 @@ class OutputFolder:
         entry = stored._replace(failure="", run=self._run if is_current else stored.run)
         is_same = entry.settings == self._register.history[entry.run].digest(item)
         try:
-            stamp = stamp_of(item.sources)
+            stamp = stamp_of(item.input_files)
             is_same = is_same and (
-                stamp == entry.stamp or content_of(item.sources) == entry.content
+                stamp == entry.stamp or content_of(item.input_files) == entry.content
             )
             entry = entry._replace(is_outdated=not is_same, stamp=stamp if is_same else entry.stamp)
         except OSError:  # its drive may be away, which leaves the result as good as it was
-            is_same &= old.mask in (None, self._sources[item.name].mask)
+            is_same &= old.mask in (None, self._origins[item.name].mask)
             entry, is_current = entry._replace(is_outdated=entry.is_outdated or not is_same), False
         if entry != stored:
             self.journal.put(item.name, entry)

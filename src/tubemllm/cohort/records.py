@@ -23,7 +23,7 @@ class Item:
     problem: str = ""  # why it cannot be run
 
     @property
-    def sources(self) -> list[Path]:
+    def input_files(self) -> list[Path]:
         return [self.path, self.mask] if self.mask else [self.path]
 
 

@@ -21,7 +21,7 @@ NOTE = "/register"  # no output file has this name
 
 
 @dataclass(slots=True)
-class Source:
+class Origin:
     """The input behind one output name."""
 
     name: str
@@ -34,86 +34,86 @@ class Source:
 
 
 class Register:
-    """The folder's sources in the order of its rows, and the settings of each run so far."""
+    """The folder's origins in the order of its rows, and the settings of each run so far."""
 
     def __init__(self, folder: Path, journal: Journal) -> None:
         self._journal, self._folder = journal, os.path.realpath(folder)
         self._real = lru_cache(None)(os.path.realpath)
-        self.sources: list[Source] = []
+        self.origins: list[Origin] = []
         self.history: list[CohortSettings] = []
         if journal.version == 1:
             self._read_format_1(folder)
         elif stored := journal.note(NOTE):
-            self.sources = [Source(*source) for source in stored["sources"]]
+            self.origins = [Origin(*origin) for origin in stored["origins"]]
             self.history = [CohortSettings(**settings) for settings in stored["history"]]
 
     def save(self) -> None:
-        sources = [[getattr(source, name) for name in Source.__slots__] for source in self.sources]
+        origins = [[getattr(origin, name) for name in Origin.__slots__] for origin in self.origins]
         history = [vars(settings) for settings in self.history]
-        self._journal.put_note(NOTE, {"sources": sources, "history": history})
+        self._journal.put_note(NOTE, {"origins": origins, "history": history})
 
-    def admit(self, items: Sequence[Item]) -> list[tuple[Item, Source | None]]:
+    def admit(self, items: Sequence[Item]) -> list[tuple[Item, Origin | None]]:
         """Add a run's items. Return each under its lasting name, with what was known of it.
 
         An input that was here before keeps its name, and no other input is given that name.
         """
-        given = [self._source(item) for item in items]
+        given = [self._origin(item) for item in items]
         before = self._recognise(given)
-        known = {source.name for source in before if source}
-        kept = [s for s in self.sources if s.name in known or self._is_worth_a_row(s)]
-        taken = {folded(source.name) for source in kept}
+        known = {origin.name for origin in before if origin}
+        kept = [s for s in self.origins if s.name in known or self._is_worth_a_row(s)]
+        taken = {folded(origin.name) for origin in kept}
         clashing = []
-        for source, old in zip(given, before, strict=True):
+        for origin, old in zip(given, before, strict=True):
             if old:
-                source.name = old.name
-            elif folded(source.name) in taken:
-                clashing.append(source)
-            taken.add(folded(source.name))
-        for source in clashing:
-            root = Path(source.absolute).parts[1 : -1 - source.name.count("/")][-1:]
-            source.name = free_name(source.name, "".join(root), taken)
-            taken.add(folded(source.name))
-        for source in kept:
-            if source.name not in known and source.typed:
+                origin.name = old.name
+            elif folded(origin.name) in taken:
+                clashing.append(origin)
+            taken.add(folded(origin.name))
+        for origin in clashing:
+            root = Path(origin.absolute).parts[1 : -1 - origin.name.count("/")][-1:]
+            origin.name = free_name(origin.name, "".join(root), taken)
+            taken.add(folded(origin.name))
+        for origin in kept:
+            if origin.name not in known and origin.typed:
                 # A path that was relative to another folder would now name another file.
-                here = self._source(Item(Path(source.typed), ""))
-                if here.absolute != source.absolute and here.relative != source.relative:
-                    source.typed = source.absolute
+                here = self._origin(Item(Path(origin.typed), ""))
+                if here.absolute != origin.absolute and here.relative != origin.relative:
+                    origin.typed = origin.absolute
         # This run's rows fill their earlier places in its own order, and the rest go to the end.
         waiting = iter(given)
-        self.sources = [*(next(waiting) if s.name in known else s for s in kept), *waiting]
+        self.origins = [*(next(waiting) if s.name in known else s for s in kept), *waiting]
         named = (replace(item, name=s.name) for item, s in zip(items, given, strict=True))
         return list(zip(named, before, strict=True))
 
-    def _source(self, item: Item) -> Source:
+    def _origin(self, item: Item) -> Origin:
         absolute = os.path.join(self._real(item.path.parent), item.path.name)
         relative = absolute
         with suppress(ValueError):  # on another drive
             relative = os.path.relpath(absolute, self._folder)
         mask = item.mask.name if item.mask else ""
-        return Source(item.name, str(item.path), absolute, relative, item.frame, mask, item.listed)
+        return Origin(item.name, str(item.path), absolute, relative, item.frame, mask, item.listed)
 
-    def _recognise(self, given: list[Source]) -> list[Source | None]:
-        """Find each source among the earlier ones: at the same place, or else moved."""
-        found: list[Source | None] = [None] * len(given)
-        free = {source.name: source for source in self.sources}
+    def _recognise(self, given: list[Origin]) -> list[Origin | None]:
+        """Find each origin among the earlier ones: at the same place, or else moved."""
+        found: list[Origin | None] = [None] * len(given)
+        free = {origin.name: origin for origin in self.origins}
         for place in ("absolute", "relative"):
             at = defaultdict(list)
             for old in reversed(free.values()):
                 at[getattr(old, place), old.frame].append(old)
-            for index, source in enumerate(given):
-                if not found[index] and (olds := at[getattr(source, place), source.frame]):
+            for index, origin in enumerate(given):
+                if not found[index] and (olds := at[getattr(origin, place), origin.frame]):
                     found[index] = free.pop(olds.pop().name)
-        for index, source in enumerate(given):
+        for index, origin in enumerate(given):
             if (
                 not found[index]
-                and source.name in free
-                and self._is_moved(free[source.name], source)
+                and origin.name in free
+                and self._is_moved(free[origin.name], origin)
             ):
-                found[index] = free.pop(source.name)
+                found[index] = free.pop(origin.name)
         return found
 
-    def _is_moved(self, old: Source, new: Source) -> bool:
+    def _is_moved(self, old: Origin, new: Origin) -> bool:
         """Tell whether a namesake is the same input: moved, or listed with another frame."""
         if old.absolute in ("", new.absolute):
             return True
@@ -122,13 +122,13 @@ class Register:
             return not os.path.exists(old.absolute) and image == content_of([Path(new.absolute)])
         return False
 
-    def _is_worth_a_row(self, source: Source) -> bool:
-        """Tell whether a source that this run lacks stays. A mistyped path does not."""
-        entry = self._journal.entry(source.name)
-        return bool(entry.files or (entry.failure and os.path.isfile(source.absolute)))
+    def _is_worth_a_row(self, origin: Origin) -> bool:
+        """Tell whether an origin that this run lacks stays. A mistyped path does not."""
+        entry = self._journal.entry(origin.name)
+        return bool(entry.files or (entry.failure and os.path.isfile(origin.absolute)))
 
     def _read_format_1(self, folder: Path) -> None:
-        """Take the sources from `results.csv`, since this format's journal names only outputs."""
+        """Take the origins from `results.csv`, since this format's journal names only outputs."""
         settings = CohortSettings(command="", version="", model=None, model_hash="")
         with suppress(OSError, ValueError, TypeError, KeyError):
             record = json.loads((folder / RECORD).read_text("utf-8"))
@@ -149,5 +149,5 @@ class Register:
                 has_own_frame = settings.frame == "all" or listed.get("frame")
                 frame = row.get("frame", "") if has_own_frame else ""
                 item = Item(Path(row["input"].removeprefix("'")), name, frame=frame, listed=listed)
-                self.sources.append(replace(self._source(item), mask=None))
-        self.sources += map(Source, finished.values())
+                self.origins.append(replace(self._origin(item), mask=None))
+        self.origins += map(Origin, finished.values())

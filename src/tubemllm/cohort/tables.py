@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # `segment` starts sooner without the biomarkers
     from tubemllm.biomarkers import Measurements
 
 RESULTS = "results.csv"
-TABLES = ("segments", "profiles")  # the further tables of `measure`
+TABLES = ("segments", "profiles", "dictionary")  # the further tables of `measure`
 TableName = Literal["measurements", "segments", "profiles"]
 
 FIRST_COLUMNS = ("input", "status", "reason", "mask", "overlay", "modality")
@@ -37,14 +37,24 @@ def results_columns(commands: Collection[str]) -> list[str]:
 
 
 def table_columns(table: str) -> Sequence[str]:
-    """Return the columns of one of `TABLES`, which follow `input` and `frame`."""
+    """Return the columns of the segments or the profiles, which follow `input` and `frame`."""
     from tubemllm.biomarkers import SEGMENT_COLUMNS
 
     return SEGMENT_COLUMNS if table == "segments" else PROFILE_COLUMNS
 
 
+def dictionary_lines() -> Iterator[list[str]]:
+    """Yield the header and the lines of `dictionary.csv`, which explains each measured column."""
+    from tubemllm.biomarkers import DICTIONARY, SEGMENT_DICTIONARY
+
+    yield ["table", "column", "unit", "description", "modalities"]
+    for table, columns in ((RESULTS, DICTIONARY), ("segments.csv", SEGMENT_DICTIONARY)):
+        for each in columns.values():
+            yield [table, each.name, each.unit, each.description, " ".join(each.modalities)]
+
+
 def row_and_tables(found: "Measurements") -> tuple[dict, dict]:
-    """Return an image's row of the results, and its lines of each of `TABLES`."""
+    """Return an image's row of the results, and its lines of the segments and the profiles."""
     row: dict = {"status": found.status, "reason": found.reason or _why_empty(found.reasons)}
     row |= {"modality": found.modality, "quality": found.quality}
     row["warnings"] = " ".join(found.warnings)

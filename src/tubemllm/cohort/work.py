@@ -22,10 +22,10 @@ def process(settings: CohortSettings, item: Item, threads: int = 1) -> Outcome:
     try:
         if item.problem:
             raise InputError(item.problem)
-        if missing := [path for path in item.sources if not path.exists()]:
+        if missing := [path for path in item.input_files if not path.exists()]:
             raise InputError(f"{missing[0]} does not exist")
-        stamp = stamp_of(item.sources)
-        picture, content = _opened(tuple(item.sources), stamp)
+        stamp = stamp_of(item.input_files)
+        picture, content = _opened(tuple(item.input_files), stamp)
         if frame != "best" and not frame.isdecimal():
             raise InputError(f"the frame must be a whole number from 1, not {frame!r}")
         number = picture.best_frame() if frame == "best" else int(frame)
@@ -52,9 +52,9 @@ def load_model(settings: CohortSettings, threads: int) -> TubeMLLM:
 
 
 @lru_cache(maxsize=1)
-def _opened(sources: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
-    """Open the image and hash the sources, once for all the frames of a cine."""
-    return open_picture(sources[0]), content_of(sources)
+def _opened(files: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
+    """Open the image and hash it and its mask, once for all the frames of a cine."""
+    return open_picture(files[0]), content_of(files)
 
 
 def _measure(

@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field
 from tubemllm import biomarkers
 from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.disc import Disc
-from tubemllm.biomarkers.occlusions import Occlusion
-from tubemllm.biomarkers.stenosis import Profile, Stenosis
+from tubemllm.biomarkers.stenosis import Occlusion, Profile, Stenosis
 from tubemllm.dialogue.dialogue import Reply
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.pipeline.segmentation import Segmentation

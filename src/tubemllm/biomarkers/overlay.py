@@ -1,22 +1,22 @@
-"""The annotated picture of a measured image."""
+"""Drawing the measurements on their image."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
 from tubemllm.biomarkers import canvas as colours
-from tubemllm.biomarkers.canvas import GREY, WHITE, YELLOW, Canvas, Colour
+from tubemllm.biomarkers.canvas import FAINT, GREY, WHITE, YELLOW, Canvas, Colour
 from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.curves import Runs, unit
-from tubemllm.biomarkers.plot import plot_profile
-from tubemllm.biomarkers.stenosis import Profile
-from tubemllm.errors import InputError
-from tubemllm.imaging.read import read_image
+from tubemllm.biomarkers.disc import Disc
+from tubemllm.biomarkers.graph import VesselGraph
+from tubemllm.biomarkers.junctions import Junctions
+from tubemllm.biomarkers.stenosis import Occlusion, Profile
+from tubemllm.domain import FUNDUS, XRAY
 from tubemllm.imaging.resize import resize
-
-if TYPE_CHECKING:
-    from tubemllm.biomarkers.measurements import Measurements
 
 PHOTOGRAPH_SIDE, ANGIOGRAM_SIDE, PLOTS_WIDTH, FOOTER = 1100, 740, 540, 96
 KIND_COLOURS = {"artery": colours.VERMILION, "vein": colours.SKY, None: WHITE}
@@ -41,14 +41,19 @@ XRAY_FIGURES = {
 }
 
 
-def draw_picture(found: "Measurements", image: np.ndarray) -> np.ndarray:
-    image = read_image(image)
-    if image.shape[:2] != found.shape:
-        raise InputError(
-            f"the image is {image.shape[1]}×{image.shape[0]} pixels, "
-            f"but what was measured is {found.shape[1]}×{found.shape[0]}"
-        )
-    return (_fundus if found.modality == "fundus" else _xray)(found, image)
+@dataclass(frozen=True, match_args=False)  # read-only, as `Measurements` is
+class Measured(Protocol):
+    """What is drawn of `Measurements`."""
+
+    values: dict[str, float | int | None]
+    reasons: dict[str, str]
+    segments: list[dict[str, Any]]
+    graph: VesselGraph
+    junctions: Junctions
+    pixel_mm: float | None
+    disc: Disc | None
+    profiles: list[Profile]
+    occlusions: list[Occlusion]
 
 
 class _Sheet(Canvas):
@@ -66,7 +71,7 @@ class _Sheet(Canvas):
     def at(self, points: np.ndarray | tuple[float, float]) -> np.ndarray:
         return np.multiply(points, self.scale) + self.corner
 
-    def footer(self, found: "Measurements", figures: dict, legend: dict[str, Colour]) -> None:
+    def footer(self, found: Measured, figures: dict, legend: dict[str, Colour]) -> None:
         self.pixels[self.bottom :] = colours.PAGE
         pitch = (self.pixels.shape[1] - 40) / len(figures)
         for index, (name, (title, style)) in enumerate(figures.items()):
@@ -82,7 +87,7 @@ class _Sheet(Canvas):
             x += self.text((x + 16, self.bottom + 77), name, size=13) + 38
 
 
-def _fundus(found: "Measurements", image: np.ndarray) -> np.ndarray:
+def _fundus(found: Measured, image: np.ndarray) -> np.ndarray:
     green = np.ascontiguousarray(image[..., 1])
     gain = min(3, 150 / max(1, np.percentile(green[::8, ::8], 98)))
     sheet = _Sheet(cv2.convertScaleAbs(green, alpha=gain), PHOTOGRAPH_SIDE, PHOTOGRAPH_SIDE, 0)
@@ -118,7 +123,7 @@ def _fundus(found: "Measurements", image: np.ndarray) -> np.ndarray:
     return sheet.finish()
 
 
-def _xray(found: "Measurements", image: np.ndarray) -> np.ndarray:
+def _xray(found: Measured, image: np.ndarray) -> np.ndarray:
     grey = cv2.convertScaleAbs(np.ascontiguousarray(image[..., 1]), alpha=0.85)
     sheet = _Sheet(grey, ANGIOGRAM_SIDE, ANGIOGRAM_SIDE + PLOTS_WIDTH, ANGIOGRAM_SIDE)
     graph = found.graph
@@ -136,7 +141,7 @@ def _xray(found: "Measurements", image: np.ndarray) -> np.ndarray:
     height = (ANGIOGRAM_SIDE - 40) / np.clip(len(ranked), 2, len(BRANCH_COLOURS))
     for rank, (profile, colour) in enumerate(zip(ranked, BRANCH_COLOURS, strict=False)):
         box = left, 40 + rank * height, right, 36 + (rank + 1) * height
-        plot_profile(sheet, box, profile, colour, found.pixel_mm)
+        _plot_profile(sheet, box, profile, colour, found.pixel_mm)
     units = "mm" if found.pixel_mm else "px"
     title = f"Diameter along each branch, in {units}. Dashed: the reference"
     sheet.text((left, 20), title if ranked else found.reasons["max_stenosis_percent"])
@@ -146,7 +151,7 @@ def _xray(found: "Measurements", image: np.ndarray) -> np.ndarray:
 
 
 def _outline(sheet: _Sheet, profile: Profile, colour: Colour, is_tightest: bool) -> None:
-    """The walls where they were measured, the branch's number, and its stenosis."""
+    """Draw the walls where they were measured, the branch's number, and its stenosis."""
     normals = unit(Runs([len(profile.points)]).slope(profile.points))[:, ::-1] * (-1, 1)
     for side in (-0.5, 0.5):
         sheet.line(sheet.at(profile.points + side * normals * profile.diameters[:, None]), colour)
@@ -160,3 +165,50 @@ def _outline(sheet: _Sheet, profile: Profile, colour: Colour, is_tightest: bool)
         sheet.circle(centre, radius, WHITE, 2)
         place = np.add(centre, (0, -radius - 12)).clip(20, ANGIOGRAM_SIDE - 20)
         sheet.text(place, f"{found.percent:.0f}%", WHITE, 17, "mm", halo=True)
+
+
+def _plot_profile(
+    canvas: Canvas, box: Sequence[float], profile: Profile, colour: Colour, pixel_mm: float | None
+) -> None:
+    """Plot the diameters in a box, which is its left, top, right and bottom."""
+    left, top, right, bottom = np.add(box, (32, 34, 0, -24))
+    size, unit = (pixel_mm, "mm") if pixel_mm else (1.0, "px")
+    longest = max(profile.distances[-1], 1) * size
+    widest = 1.1 * np.fmax.reduce(profile.diameters, initial=1) * size
+
+    def place(distances: np.ndarray | float, diameters: np.ndarray | float) -> np.ndarray:
+        x = left + (right - left) * np.multiply(distances, size / longest)
+        y = bottom + (top - bottom) * np.multiply(diameters, size / widest)
+        return np.stack(np.broadcast_arrays(x, y), -1)
+
+    for tick in _ticks(widest, 4):
+        y = round(place(0, tick / size)[1])
+        canvas.line([(left, y), (right, y)], FAINT if tick else GREY)
+        canvas.text((left - 7, y), f"{tick:g}", size=12, anchor="rm")
+    for tick in _ticks(longest, 7):
+        canvas.text((place(tick / size, 0)[0], bottom + 12), f"{tick:g}", size=12, anchor="mm")
+    canvas.line(place(profile.distances, np.where(profile.on_bridge, 0, np.nan)), YELLOW, 4)
+    is_dash = place(profile.distances, 0)[:, 0] % 12 < 8
+    canvas.line(place(profile.distances, np.where(is_dash, profile.reference, np.nan)), GREY)
+    canvas.line(place(profile.distances, profile.diameters), colour, 2)
+
+    heading = box[1] + 14
+    indent = canvas.text((box[0], heading), f"Branch {profile.branch}", colour, 16) + 14
+    summary = "too little healthy vessel to grade"
+    if found := profile.stenosis:
+        ends = place(found.distance, np.array([found.minimal_diameter, found.reference_diameter]))
+        canvas.line(ends, WHITE)
+        canvas.circle(ends[0], 3.5, WHITE, -1)
+        summary = (
+            f"{found.percent:.0f}% stenosis: lumen {found.minimal_diameter * size:.1f} {unit}, "
+            f"reference {found.reference_diameter * size:.1f} {unit}"
+        )
+    canvas.text((box[0] + indent, heading), summary, WHITE)
+
+
+def _ticks(limit: float, most: int) -> np.ndarray:
+    steps = 10 ** np.floor(np.log10(limit / most)) * np.array([1, 2, 5, 10])
+    return np.arange(0, limit, steps[steps >= limit / most][0])
+
+
+DRAWERS = {FUNDUS.name: _fundus, XRAY.name: _xray}
