@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dicom_files import dicom
 from PIL import Image
 
 from tubemllm.cli import main
@@ -137,6 +138,13 @@ def test_a_mistyped_path_leaves_no_row_but_a_damaged_file_does():
     assert run("segment damaged.png lfet.bmp") == 1
     assert run("segment visit1/left.bmp") == 0
     assert cells("input", "status") == [("damaged.png", "failed"), ("visit1/left.bmp", "ok")]
+
+
+def test_a_cine_that_was_away_leaves_no_failed_row_beside_its_frames():
+    assert run("segment cine.dcm --frame all") == 1
+    Path("cine.dcm").write_bytes(dicom([IMAGES[seed][0][..., 0] for seed in (1, 2)]))
+    assert run("segment cine.dcm --frame all") == 0
+    assert cells("frame", "status") == [("1", "ok"), ("2", "ok")]
 
 
 def test_what_the_user_changed_is_kept(capsys):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 
+from loky import cpu_count
+
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark import methods, questions
 from tubemllm.benchmark.degradations import DEGRADATIONS
@@ -144,7 +146,7 @@ class ModelJob(Job):
         return "reconnected"
 
     def load(self) -> TubeMLLM:
-        threads = 0 if is_large(self.model) else 1
+        threads = cpu_count() if is_large(self.model) else 1
         return TubeMLLM.load(self.model, threads=threads, device=self.bench.device)
 
     def fingerprint(self) -> str:

@@ -128,7 +128,7 @@ def make_parser() -> argparse.ArgumentParser:
     benchmark.set_defaults(size="budget")
     _add_device(benchmark)
 
-    speed = command("speed", "speed", "time every feature through each interface")
+    speed = command("speed", "benchmark", "time every feature through each interface")
     speed.add_argument(
         "folders", nargs="+", type=Path, metavar="FOLDER", help="of photographs of one size"
     )

@@ -1,4 +1,4 @@
-"""`tubemllm finetune`."""
+"""`tubemllm finetune`, which tunes the model to a user's images and masks."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`tubemllm serve`."""
+"""`tubemllm serve`, which opens the local page."""
 
 import threading
 import webbrowser

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.ownership import SET_ASIDE, OwnedFiles
-from tubemllm.cohort.records import CohortSettings, Item, Outcome, content_of, stamp_of
+from tubemllm.cohort.records import CohortSettings, Item, Outcome
 from tubemllm.cohort.register import RECORD, Origin, Register
 from tubemllm.cohort.tables import RESULTS, TABLES, dictionary_lines, results_columns, table_columns
 from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED
 from tubemllm.errors import InputError
+from tubemllm.io.fingerprint import content_of, stamp_of
 from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 REPORT = "report.html"
@@ -109,7 +110,7 @@ class OutputFolder:
     def write_results(self) -> None:
         columns = results_columns(self._commands)
         listed = self._listed_columns(columns)
-        lines = ([*map(row.get, columns), *map(s.listed.get, listed)] for s, row in self.rows())
+        lines = ([*map(row.get, columns), *map(o.listed.get, listed)] for o, row in self.rows())
         self._write_csv(RESULTS, [*columns, *listed.values()], lines)
 
     def write_table(self, table: str) -> None:

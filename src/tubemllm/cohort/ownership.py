@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from tubemllm.cohort.journal import Journal
-from tubemllm.cohort.records import content_of
 from tubemllm.io.atomic import replacing
+from tubemllm.io.fingerprint import content_of
 
 SET_ASIDE = "set-aside"
 

@@ -1,7 +1,6 @@
 """The records that a cohort's parts hand to each other: an image, the settings, an outcome."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,17 +72,3 @@ class Outcome:
     stamp: str = ""
     content: str = ""
     failure: str = ""
-
-
-def stamp_of(paths: Sequence[Path]) -> str:
-    """Return sizes and times that change whenever a file may have. No program can set ctime."""
-    return repr([(s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)])
-
-
-def content_of(paths: Sequence[Path]) -> str:
-    """Return a hash of each file, separated by spaces."""
-    digests = []
-    for path in paths:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:32])
-    return " ".join(digests)

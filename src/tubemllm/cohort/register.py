@@ -11,8 +11,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from tubemllm.cohort.journal import Journal
-from tubemllm.cohort.records import CohortSettings, Item, content_of
+from tubemllm.cohort.records import CohortSettings, Item
 from tubemllm.cohort.tables import RESULTS, results_columns
+from tubemllm.io.fingerprint import content_of
 from tubemllm.io.names import folded, free_name
 from tubemllm.io.spreadsheet import ENCODING
 
@@ -60,7 +61,8 @@ class Register:
         given = [self._origin(item) for item in items]
         before = self._recognise(given)
         known = {origin.name for origin in before if origin}
-        kept = [s for s in self.origins if s.name in known or self._is_worth_a_row(s)]
+        files = {origin.absolute for origin in given}
+        kept = [o for o in self.origins if o.name in known or self._is_worth_a_row(o, files)]
         taken = {folded(origin.name) for origin in kept}
         clashing = []
         for origin, old in zip(given, before, strict=True):
@@ -81,8 +83,8 @@ class Register:
                     origin.typed = origin.absolute
         # This run's rows fill their earlier places in its own order, and the rest go to the end.
         waiting = iter(given)
-        self.origins = [*(next(waiting) if s.name in known else s for s in kept), *waiting]
-        named = (replace(item, name=s.name) for item, s in zip(items, given, strict=True))
+        self.origins = [*(next(waiting) if o.name in known else o for o in kept), *waiting]
+        named = (replace(item, name=o.name) for item, o in zip(items, given, strict=True))
         return list(zip(named, before, strict=True))
 
     def _origin(self, item: Item) -> Origin:
@@ -122,10 +124,11 @@ class Register:
             return not os.path.exists(old.absolute) and image == content_of([Path(new.absolute)])
         return False
 
-    def _is_worth_a_row(self, origin: Origin) -> bool:
+    def _is_worth_a_row(self, origin: Origin, tried_again: set[str]) -> bool:
         """Tell whether an origin that this run lacks stays. A mistyped path does not."""
         entry = self._journal.entry(origin.name)
-        return bool(entry.files or (entry.failure and os.path.isfile(origin.absolute)))
+        has_failed = entry.failure and origin.absolute not in tried_again
+        return bool(entry.files or (has_failed and os.path.isfile(origin.absolute)))
 
     def _read_format_1(self, folder: Path) -> None:
         """Take the origins from `results.csv`, since this format's journal names only outputs."""

@@ -6,12 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tubemllm.api import TubeMLLM
-from tubemllm.cohort.records import CohortSettings, Item, Outcome, content_of, stamp_of
+from tubemllm.cohort.records import CohortSettings, Item, Outcome
 from tubemllm.cohort.tables import row_and_tables
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.imaging.write import draw_overlay, encode_mask, encode_overlay
+from tubemllm.io.fingerprint import content_of, stamp_of
 from tubemllm.models.locate import locate, model_hash
 
 

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writing files so that they appear whole or not at all."""
 
 import zlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from tubemllm.imaging.write import encode_mask
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a hidden file to write, which then takes the place of `path`."""
+    """Give a hidden file to write, which then takes the place of `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Short, since the name may be as long as names can be; the same each time, so none piles up.
     partial = path.with_name(f".{zlib.crc32(bytes(Path(path.name))):08x}.partial")

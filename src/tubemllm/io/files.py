@@ -96,7 +96,7 @@ def _real(path: Path) -> Path:
 
 
 def _extension(path: Path) -> str:
-    """DICOM files are often named by a UID or a number, whose last part is no extension."""
+    """Return the extension. The last part of a DICOM file's UID or number is none."""
     return "" if path.suffix[1:].isdigit() else path.suffix
 
 
@@ -140,7 +140,7 @@ def _walk(folder: Path, prefix: str, skipped: set[Path]) -> Iterator[tuple[str, 
 
 
 def _both_sides(left: Path, right: Path, exclude: Sequence[Path]) -> tuple[list[Found], Places]:
-    """The images and the candidates. Where one side holds the other, either may hold both kinds."""
+    """Find the images and the masks. If one side holds the other, either may hold both."""
     real_left, real_right = _real(left), _real(right)
     outer = left if real_left in real_right.parents else right
     if not real_left.is_relative_to(_real(outer)):
@@ -171,7 +171,7 @@ def _places(files: list[Found], root: Path) -> Places:
 
 
 def _seen_from(other: Path, places: Places, root: Path) -> Places:
-    """The places of files below `root`, from `other` if that holds `root`."""
+    """Return the places of files below `root`, from `other` if that holds `root`."""
     folder, outer = _real(root if root.is_dir() else root.parent), _real(other)
     if outer not in folder.parents:
         return places

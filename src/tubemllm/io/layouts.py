@@ -58,7 +58,7 @@ class Place:
 
 
 def first_observer(candidates: Sequence[Path]) -> Sequence[Path]:
-    """Only the first observer's mask, if nothing but the observer tells the candidates apart."""
+    """Keep the first observer's mask, if nothing but the observer tells the candidates apart."""
     names = {path: folded(path.as_posix()) for path in candidates}
     if len({_OBSERVER.sub("?", name) for name in names.values()}) > 1:
         return candidates
@@ -70,7 +70,7 @@ def first_observer(candidates: Sequence[Path]) -> Sequence[Path]:
 
 
 def field_masks(places: dict[Path, Place]) -> set[Path]:
-    """Those that outline the camera's field. DRIVE and HRF call them just what others call vessels.
+    """Find the masks of the camera's field, which DRIVE and HRF name as others name vessels.
 
     Their names give them away beside manual tracings, and otherwise a few of each kind are opened.
     """
@@ -88,7 +88,7 @@ def field_masks(places: dict[Path, Place]) -> set[Path]:
 
 
 def _show_fields(paths: Iterable[Path]) -> bool:
-    """Whether each mask covers most of its frame, solidly in the middle, as no vessels do."""
+    """Tell whether each mask covers most of its frame and all its middle, as no vessels do."""
     for path in paths:
         try:
             mask, warnings = open_mask(path)

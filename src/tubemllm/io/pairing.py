@@ -14,7 +14,10 @@ _ADVICE = "put the ones to use in a folder of their own."
 
 
 def match(images: Places, masks: Places, in_one_tree: tuple[Places, Places]) -> dict[Path, Path]:
-    """Pair the surest first. Places are below each side's folder, and below the outer of them."""
+    """Give each image its mask, in rounds from the surest likeness of names to the loosest.
+
+    `in_one_tree` has the same files' places as seen from the outer of the two folders.
+    """
     partners: dict[Path, Path] = {}
     rounds: list[tuple[tuple[Places, Places], Callable[[Place], Key], bool]] = [
         ((images, masks), lambda place: (place.folders, place.stem), False),
