@@ -130,6 +130,8 @@ def test_a_map_is_cut_at_the_threshold_by_every_command(tmp_path, vessels, capsy
     assert main(["measure", "photos", "--mask", "theirs", "-o", "out", *option]) == 0
     assert np.array_equal(np.array(Image.open("out/masks/eye.png")) > 0, cut)
     assert main(["refine", "photos", "theirs", "-o", "mended", *option]) == 0
+    for out in ("out", "mended"):
+        assert rows(tmp_path / out)[0]["warnings"] == "mask_thresholded"
     assert main(["measure", "photos", "-o", "own", *option]) == 2
 
     capsys.readouterr()
@@ -137,6 +139,7 @@ def test_a_map_is_cut_at_the_threshold_by_every_command(tmp_path, vessels, capsy
     assert main(["ask", question, "photos/eye.png", "theirs/eye.png", "--json", *option]) == 0
     answer = json.loads(capsys.readouterr().out)
     assert answer["value"] == topology.count_loops(cut)
+    assert answer["warnings"] == ["mask_thresholded"]
     assert main(["score", "theirs/eye.png", "out/masks/eye.png", "--json", *option]) == 0
     assert json.loads(capsys.readouterr().out)["dice"] == 100
 
