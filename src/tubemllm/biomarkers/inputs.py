@@ -1,4 +1,4 @@
-"""Checks of what a caller hands over."""
+"""Checking the arrays and points that `measure_fundus` and `measure_xray` are given."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from tubemllm.biomarkers.sections import LONGEST_SIDE
 from tubemllm.errors import InputError
-from tubemllm.imaging.read import read_image, require_same_size
+from tubemllm.imaging.picture import open_picture
+from tubemllm.imaging.read import require_same_size
 from tubemllm.topology.masks import as_mask
 
 Point = Sequence[float]  # (x, y)
@@ -28,7 +29,7 @@ def mask_like(vessels: np.ndarray, mask: np.ndarray, name: str) -> np.ndarray:
 
 
 def belief_map(belief: np.ndarray, name: str) -> np.ndarray:
-    """A mask or a probability map, of any resolution."""
+    """Check a mask or a probability map, of any resolution."""
     belief = np.asarray(belief)
     if belief.dtype.kind != "f" or belief.ndim != 2 or not belief.size:
         return as_mask(belief)
@@ -38,18 +39,18 @@ def belief_map(belief: np.ndarray, name: str) -> np.ndarray:
 
 
 def width_source(vessels: np.ndarray, image: np.ndarray | None, is_used: bool) -> np.ndarray | None:
-    """The green channel, where vessels have most contrast, if widths are read from the image."""
+    """Return the green channel, which has most contrast, if widths are read from the image."""
     if image is None:
         if is_used:
             raise InputError("widths_from_image needs the image")
         return None
-    image = read_image(image)
+    image = open_picture(image).pixels()
     require_same_size(vessels, image.shape)
     return np.ascontiguousarray(image[..., 1]) if is_used else None
 
 
 def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """From paths of (row, column) to paths of (x, y)."""
+    """Turn paths of (row, column) into paths of (x, y)."""
     paths = [np.asarray(path, float) for path in bridges]
     if not all(path.shape[1:] == (2,) and len(path) and np.isfinite(path).all() for path in paths):
         raise InputError("each bridge must be an array of (row, column) points")

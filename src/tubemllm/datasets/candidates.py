@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -13,9 +12,7 @@ from tubemllm.datasets.sources import Source
 from tubemllm.dialogue import grading
 from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.imaging.resize import resize_mask
-
-if TYPE_CHECKING:
-    from tubemllm.api import TubeMLLM
+from tubemllm.pipeline.segmentation import Segmenter
 
 HARD_FAULTS = ("pruned", "bridges", "other image")  # they leave the component count normal
 
@@ -117,7 +114,7 @@ def add_candidates(
     return topology.reconnect(np.mean([probabilities[n] for n in names[1:]], axis=0), 0.4).mask
 
 
-def add_model_masks(source: Source, model: "TubeMLLM", rng: Generator) -> np.ndarray:
+def add_model_masks(source: Source, model: Segmenter, rng: Generator) -> np.ndarray:
     """Return the model's mask, and add a rougher cut of it: a strong method's result."""
     result = model.segment(source.image, modality=source.modality)
     source.candidates["network:tubemllm"] = result.probability > rng.uniform(0.6, 0.9)

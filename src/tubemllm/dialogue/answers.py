@@ -49,6 +49,7 @@ class Answer(NamedTuple):
     text: str
     value: Value = None
     segmentation: Segmentation | None = None
+    warnings: Sequence[str] = ()
 
 
 class UnavailableError(Exception):
@@ -91,11 +92,13 @@ class Answers:
         )
 
     def _drawing(self, action: do.Draw | do.Refine, wording: str | None) -> Answer:
-        self._require_gradable()
         if isinstance(action, do.Refine):
             name = "your mask" if len(self.masks) == 1 else f"mask {action.subject}"
             refined = self._drawn(f"refined {action.subject}", wording)
+            if self.pipeline.withholds_masks():
+                return Answer(f"{self._ungradable()} Your mask is unchanged.", None, refined)
             return Answer(f"This is {name}, refined.", None, refined)
+        self._require_gradable()
         structure, drawn = STRUCTURES[action.structure], self._drawn(action.structure, wording)
         found = f"{'These are' if structure.is_plural else 'This is'} the {structure.words[0]}."
         missing = f"I found no {structure.words[0]} in this picture."
@@ -200,11 +203,10 @@ class Answers:
         if is_overview and action.subject in (*KINDS, do.EACH_KIND):
             quantities = [each for each in quantities if each.is_of_any_tree]
         subjects = PAIRS.get(action.subject, [action.subject])
-        for subject in subjects:
-            self._measurements(subject)  # an ungradable picture is said once
+        codes = [code for subject in subjects for code in self._measurements(subject).warnings]
         found = [self._biomarker(each, subject) for subject in subjects for each in quantities]
         value = found[0].value if len(found) == 1 else None
-        return Answer(" ".join(each.text for each in found), value)
+        return Answer(" ".join(each.text for each in found), value, warnings=codes)
 
     @_answer.register
     def _(self, action: do.Score) -> Answer:
@@ -247,7 +249,10 @@ class Answers:
 
     def _require_gradable(self) -> None:
         if self.pipeline.withholds_masks():
-            raise UnavailableError(f"This picture is ungradable: {self.pipeline.assess().reason}.")
+            raise UnavailableError(self._ungradable())
+
+    def _ungradable(self) -> str:
+        return f"This picture is ungradable: {self.pipeline.assess().reason}."
 
     def _drawn(self, subject: str, wording: str | None = None) -> Segmentation:
         if subject in REFINED:
@@ -281,7 +286,7 @@ class Answers:
 
     def _value(self, quantity: str, subject: str) -> float:
         if quantity in BIOMARKERS:
-            text, value, _ = self._biomarker(BIOMARKERS[quantity], subject)
+            text, value, *_ = self._biomarker(BIOMARKERS[quantity], subject)
             if not isinstance(value, int | float):
                 raise UnavailableError(text)
             return value

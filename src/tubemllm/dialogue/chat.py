@@ -14,6 +14,7 @@ from tubemllm.dialogue.numbers import numbers_in
 from tubemllm.dialogue.planning import Planner
 from tubemllm.dialogue.sentences import SentenceLoop
 from tubemllm.dialogue.speaking import Reading, readings
+from tubemllm.domain.warnings import warned
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.pipeline.segmentation import Segmentation
 
@@ -63,8 +64,11 @@ class Reply:
 class Chat:
     """A conversation about one image and its masks. `TubeMLLM.chat` starts one."""
 
-    def __init__(self, answers: Answers, structures: Sequence[str]) -> None:
-        """`structures` says what each given mask is of."""
+    def __init__(
+        self, answers: Answers, structures: Sequence[str], warnings: Sequence[str]
+    ) -> None:
+        """`structures` says what each given mask is of. Every reply gets the `warnings`."""
+        self._warnings = warnings
         self._answers, self._pipeline = answers, answers.pipeline
         self._planner = Planner(self._pipeline.modality, tuple(structures))
 
@@ -100,21 +104,23 @@ class Chat:
             wording = prompt if len(plan) == 1 else None
             answers = [self._answers.answer(action, wording) for action in plan]
         except DeclinedError as error:
-            return Reply(f"{error} {self._answers.abilities()}", None, modality, declined=True)
+            text = f"{error} {self._answers.abilities()}"
+            return warned(Reply(text, None, modality, declined=True), self._warnings)
         drawn = next((each.segmentation for each in answers[::-1] if each.segmentation), None)
         values = tuple(each.value for each in answers)
         asked = [
             v for v, a in zip(values, plan, strict=True) if not isinstance(a, do.Draw | do.Refine)
         ]
-        return Reply(
+        reply = Reply(
             " ".join(dict.fromkeys(each.text for each in answers)),
             asked[0] if len(asked) == 1 else None,
             modality,
-            segmentation=drawn,
-            warnings=[*drawn.warnings] if drawn else [],
+            segmentation=drawn and warned(drawn, self._warnings),
             actions=plan,
             values=values,
         )
+        measured = (code for each in answers for code in each.warnings)
+        return warned(reply, [*self._warnings, *measured, *(drawn.warnings if drawn else ())])
 
     def recall(self, prompts: Iterable[str]) -> None:
         """Take earlier prompts into account, without answering them again."""
@@ -162,6 +168,13 @@ def require_usable_prompt(prompt: str) -> None:
         raise InputError("the prompt is empty")
     if len(prompt) > LONGEST_PROMPT:
         raise InputError(f"the prompt has {len(prompt)} characters; the limit is {LONGEST_PROMPT}")
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"character {error.start + 1} of the prompt is not valid text: "
+            "it is half of an emoji, or was typed in another encoding than UTF-8"
+        ) from None
 
 
 def _has_its_numbers(actions: Sequence[Action], prompt: str) -> bool:

@@ -3,6 +3,12 @@
 Studies filter on these, so a released code keeps its spelling and its meaning.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+Result = TypeVar("Result", bound=Any)  # a dataclass with `warnings`
+
 MASK_INVERTED = "mask_inverted"
 MASK_THRESHOLDED = "mask_thresholded"
 MASK_EMPTY = "mask_empty"
@@ -28,3 +34,8 @@ WARNINGS = {
     RERUN_FAILED: "The last run failed on this input, and the row is an earlier run's.",
     OUTPUT_EDITED: "The row's mask, overlay or graph was edited after its numbers were made.",
 }
+
+
+def warned(result: Result, codes: Sequence[str]) -> Result:
+    """Add warnings to a result, each once and in the order of their declaration."""
+    return replace(result, warnings=[c for c in WARNINGS if c in (*result.warnings, *codes)])

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from tubemllm.core.context import Context
-from tubemllm.core.devices import prepare_inference
+from tubemllm.core.devices import has_bfloat16, prepare_inference
 from tubemllm.core.model import Assessment, GivenMask, Prediction
 from tubemllm.domain import MODALITIES, STRUCTURES
 from tubemllm.imaging.field import Field
+from tubemllm.imaging.pixels import to_8_bits
 from tubemllm.imaging.resize import resize
 from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.models.bagel import memory
@@ -34,11 +35,14 @@ class BagelModel:
     def load(cls, folder: Path, threads: int, device: str) -> "BagelModel":
         """Open a folder in BAGEL's layout on PyTorch, if the device has the memory for it."""
         place, config = prepare_inference(device, threads), BagelConfig.load(folder)
-        needed = stored_bytes(folder) + memory.to_sample(config)
+        is_widened = not has_bfloat16(place)  # to float32, which takes twice the memory
+        needed = (stored_bytes(folder) + memory.to_sample(config)) * (1 + is_widened)
         advice = "the packaged model needs far less"
         memory.require_memory(needed, place, f"running {folder}", advice)
         tokenizer = BagelTokenizer.load(folder, config)
         network = load_network(folder, config, place).requires_grad_(False)
+        if is_widened:
+            network.float()
         vae, dtype = load_vae(folder, config, place), network.text_head.weight.dtype
         return cls(BagelEngine(network, vae, tokenizer.markers, dtype), tokenizer)
 
@@ -59,14 +63,14 @@ class BagelEncoding:
         self, model: BagelModel, image: np.ndarray, field: Field, modality: str | None
     ) -> None:
         self.engine, self.tokenizer = model.engine, model.tokenizer
-        self.image = self._encode(image[field.box])
+        self.image = self._encode(to_8_bits(image[field.box]), field)
         self.context = Context.start(self.engine).read(self.image.piece)
         self.scaled = ScaledImage(image, field, max(self.image.pixels.shape[2:]))
         self.modality = modality or self._detect_modality()
         self.threshold = self.engine.config.threshold
 
     def encode_mask(self, mask: np.ndarray) -> GivenMask:
-        picture = self._encode(mask[self.scaled.field.box])
+        picture = self._encode(mask[self.scaled.field.box], self.scaled.field)
         return GivenMask(mask, self.scaled.reduce_mask(mask), picture.piece, picture)
 
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
@@ -82,8 +86,9 @@ class BagelEncoding:
         """BAGEL gives no quality, and calls no picture ungradable."""
         return Assessment(None)
 
-    def _encode(self, pixels: np.ndarray) -> EncodedPicture:
-        return EncodedPicture(self.engine, ResizedPicture.prepare(pixels, self.engine.config))
+    def _encode(self, pixels: np.ndarray, field: Field) -> EncodedPicture:
+        resized = ResizedPicture.prepare(pixels, self.engine.config, field.aspect)
+        return EncodedPicture(self.engine, resized)
 
     def _brightness(self, prompt: str, *masks: EncodedPicture) -> np.ndarray:
         """Run the sampler. The brightness of the picture that it draws stands for a probability."""

@@ -126,14 +126,12 @@ class NanoEncoding:
         logits = self._drawing(VESSELS.name).maps[structure]
         return _sigmoid(self.scaled.unpad(cv2.resize(logits, None, fx=CELL, fy=CELL)))
 
-    def sample_refined(
-        self, given: GivenMask, reconnect: bool, prompt: str | None
-    ) -> np.ndarray | None:
+    def sample_refined(self, given: GivenMask, reconnect: bool, prompt: str | None) -> np.ndarray:
         style = mask_style(given.mask[self.scaled.field.box])
         if style == "tidy":
             own = self._drawing(VESSELS.name).steps[-1] > 0
             if dice(given.reduced, own) < LEAST_TRUSTED_DICE:
-                return None  # it is empty, or of another image
+                style = "speckled"  # so weak a mask gets no more trust than a network's raw output
         told = instruction(self.modality, "refined", style)
         steps = self._draw(told, [given.piece], given.encoded).steps
         to_add, to_take = TRUST[style]
