@@ -22,7 +22,7 @@ def structures(model: TubeMLLM, case: Case) -> Iterator[Result]:
     wanted = [name for name in model.model.structures if name in labels or name in row.points]
     if not set(wanted) - {VESSELS.name}:
         return
-    pipeline, _ = model.look(case.image)
+    pipeline, *_ = model.look(case.image)
     drawn = {name: pipeline.segment(name).mask for name in wanted if name != VESSELS.name}
     for name, mask in drawn.items():
         if name in row.points:
