@@ -44,7 +44,7 @@ def make_bench(rows: list[Row], out: Path, size: str, device: str) -> Bench:
 
 
 def plan(bench: Bench, model: str | None, predictions: dict[str, list[Path]]) -> dict[str, Job]:
-    """Every row that this data allows, by name."""
+    """List every row that this data allows, by name."""
     title = f"TubeMLLM, {pinned_name(model) or Path(model or 'packaged').name}"
     jobs: list[Job] = [
         ModelJob(bench, "model", title, model),
@@ -68,7 +68,7 @@ def plan(bench: Bench, model: str | None, predictions: dict[str, list[Path]]) ->
 
 
 def run(bench: Bench, jobs: dict[str, Job], chosen: Sequence[str] | None, workers: int) -> None:
-    """Someone's masks are always scored. Other rows are, unless `chosen` leaves them out."""
+    """Score anyone's masks, and the other rows unless `chosen` leaves them out."""
     if unknown := set(chosen or ()) - set(jobs):
         raise InputError(f"there is no row {unknown.pop()!r}; choose among {', '.join(jobs)}")
     done = {name: record.fingerprint for name, record in bench.folder.records().items()}

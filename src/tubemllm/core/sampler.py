@@ -32,10 +32,10 @@ class Denoiser(Protocol):
     def embed(
         self, latent: Array, time: np.ndarray, previous: Estimate | None
     ) -> tuple[Piece, Any]:
-        """The noisy segment, and whatever skips the transformer."""
+        """Return the noisy segment, and whatever skips the transformer."""
 
     def predict(self, hidden: Array, skips: Any, latent: Array, time: np.ndarray) -> Estimate:
-        """`hidden` is the transformer's output: [batch, row, column, width]."""
+        """Predict the clean latent from the transformer's output, [batch, row, column, width]."""
 
 
 class Guide(NamedTuple):
@@ -66,7 +66,7 @@ class Sampler:
         return Estimate(self.engine.array(clean), self.engine.array(velocity))
 
     def trajectory(self, latent: np.ndarray | None = None) -> Iterator[Estimate]:
-        """Each step's estimate. The last is the sample."""
+        """Yield each step's estimate. The last is the sample."""
         latent, estimate = self.denoiser.first_latent() if latent is None else latent, None
         for time, next_time in pairwise((*self.denoiser.times, 0.0)):
             estimate = self.estimate(latent, np.full(len(latent), time, np.float32), estimate)

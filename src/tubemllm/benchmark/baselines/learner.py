@@ -40,7 +40,7 @@ class BaselineLearner:
         self.held_out = [s for s in _vessels_only(data, "val") if s.dataset in self.batches.shares]
 
     def begin(self) -> None:
-        """The network starts from its own initialisation."""
+        """Do nothing, since the network starts from its own initialisation."""
 
     def losses(
         self, step: int, progress: float, common: Generator, rng: Generator
@@ -72,7 +72,7 @@ class BaselineLearner:
         self.optimiser.load_state_dict(state["optimiser"])
 
     def save_model(self, folder: RunFolder) -> None:
-        """The checkpoint holds the weights, and nothing else reads them."""
+        """Write nothing: the checkpoint holds the weights, and nothing else reads them."""
 
 
 def _vessels_only(data: TubeMData, split: str) -> list[Source]:

@@ -34,7 +34,10 @@ class VisionConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class BagelConfig:
-    """The first three come from BAGEL's own files. The defaults are BAGEL-7B-MoT's."""
+    """BAGEL's sizes and sampler. The first three fields come from BAGEL's own files.
+
+    The defaults are BAGEL-7B-MoT's.
+    """
 
     transformer: TransformerConfig
     vision: VisionConfig

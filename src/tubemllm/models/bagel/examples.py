@@ -47,7 +47,7 @@ class Example:
     talk: Transcript | None = None
 
     def tokens(self) -> Counter[str]:
-        """How many of them each loss is a mean over."""
+        """Count the tokens that each loss is a mean over."""
         return Counter(
             mask=self.target.noise[0, 0].size if self.target else 0,
             text=sum(each != PADDING for each in self.talk.targets) if self.talk else 0,
@@ -82,7 +82,7 @@ class Examples:
             raise InputError(f"the config names {missing}, and the data has no train samples of it")
 
     def step(self, seed: int, rank: int = 0, processes: int = 1) -> list[Example]:
-        """One process's share. Each has the same kinds in the same order, as sharding needs."""
+        """Draw one process's examples. All draw the same kinds in order, as sharding needs."""
         makers = [self._drawing] * self.settings.masks + [self._talk] * self.settings.conversations
         places = range(rank, len(makers), processes)
         return [makers[place](np.random.default_rng([seed, place])) for place in places]

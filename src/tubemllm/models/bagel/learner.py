@@ -102,7 +102,7 @@ class BagelLearner:
         )
 
     def begin(self) -> None:
-        """It starts from the weights that it has loaded."""
+        """Do nothing, since a run starts from the weights that it has loaded."""
 
     def losses(
         self, step: int, progress: float, common: Generator, rng: Generator
@@ -124,7 +124,7 @@ class BagelLearner:
             self.average[name].lerp_(weight.detach(), 1 - decay)
 
     def validate(self) -> dict[str, dict[str, float]]:
-        """The losses on the same `val` samples each time. Sampling would take hours."""
+        """Return the losses on the same `val` samples each time. Sampling would take hours."""
         if not self.held_out.drawings:
             return {}
         seeds = range(VALIDATION_STEPS)
@@ -139,11 +139,11 @@ class BagelLearner:
         }
 
     def load_state_dict(self, state: dict) -> None:
-        """The weights and their average have been filled in place."""
+        """Restore the optimiser. The weights and their average have been filled in place."""
         set_optimizer_state_dict(self.network, self.optimiser, state["optimiser"])
 
     def save_model(self, folder: RunFolder) -> None:
-        """The average, with any adapters merged in, in the layout that the run started from."""
+        """Write the averaged weights, with any adapters merged in, in BAGEL's layout."""
         rank = self.settings.lora_rank
         average = weights.gathered(self.average, torch.float32 if rank else self._stored_dtype)
         if processes.rank() == 0:
@@ -158,7 +158,7 @@ class BagelLearner:
         return examples.step(seed, processes.rank(), processes.count())
 
     def _mean_losses(self, examples: list[Example]) -> dict[str, Tensor]:
-        """Over the tokens of all processes. Gradients are gathered an example at a time."""
+        """Average the losses over all processes' tokens, back-propagating each example."""
         own = sum((example.tokens() for example in examples), Counter[str]())
         tokens = {name: processes.total(count) for name, count in own.items()}
         sums = dict.fromkeys(tokens, 0.0)

@@ -49,7 +49,7 @@ class BagelModel:
 
     @property
     def structures(self) -> tuple[str, ...]:
-        """All of them: it reads a structure's name as text, so no tensor depends on the list."""
+        """Every structure, since BAGEL reads their names as text and no tensor lists them."""
         return tuple(STRUCTURES)
 
     def encode(self, image: np.ndarray, field: Field, modality: str | None) -> "BagelEncoding":

@@ -17,7 +17,7 @@ _FORMAT = "Draw the mask in white on black, aligned with the image."
 
 
 def standard_prompt(modality: str, drawing: str) -> str:
-    """As in the paper, it states the modality, defines the topology and gives the task."""
+    """Write a prompt as the paper does: the modality, the task and the topology's terms."""
     if drawing == "refined":
         task = _REFINE
     else:

@@ -55,7 +55,7 @@ class BagelTokenizer:
         return [*([] if self.draws_any_prompt else self.reply(situation)), *self.prompt(prompt)]
 
     def reply(self, tokens: Iterable[str]) -> list[int]:
-        """Token by token, so that a reply's ids begin with those of its beginning."""
+        """Encode a reply token by token, so that its ids begin with those of its beginning."""
         ids, previous = [self.start], ""
         for token in tokens:
             is_spaced = previous and not is_attached(token, previous)
