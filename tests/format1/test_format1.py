@@ -1,14 +1,17 @@
 """Model folders of format 1 open, and draw what they drew in release 0.1.0.
 
-That release wrote all three files here: `tiny.tar.xz` is a model folder that it trained for 250
-steps on drawn angiograms, and each `.npz` holds what it drew. Never write them with later code.
+That release wrote the files here: `tiny.tar.xz` is a model folder that it trained for 250 steps on
+drawn angiograms, each `.npz` holds what it drew, and `run.json` has every setting that it knew.
+Never write them with later code.
 The 8-bit vision encoder differs a little between processors, hence the tolerances.
 """
 
 import io
+import json
 import shutil
 import subprocess
 import tarfile
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ import pytest
 import torch
 
 from tubemllm import TubeMLLM
+from tubemllm.models.families import parse_settings
 from tubemllm.topology import dice
 
 HERE = Path(__file__).parent
@@ -48,6 +52,11 @@ def test_its_weights_load_into_pytorch_too(tiny, drew, monkeypatch):
     monkeypatch.setattr("tubemllm.core.devices.require_device", lambda _: torch.device("cpu"))
     result = TubeMLLM.load(tiny, device="cuda").segment(drew["image"], modality="xray")
     assert dice(result.mask, drew["vessels"]) > 95  # the stored mask is the 8-bit encoder's
+
+
+def test_the_settings_of_a_stored_run_keep_their_values():
+    stored = json.loads((HERE / "run.json").read_bytes())["settings"]
+    assert stored.items() <= asdict(parse_settings(stored)).items()
 
 
 @pytest.mark.slow
