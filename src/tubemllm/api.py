@@ -33,10 +33,17 @@ Result = TypeVar("Result", Segmentation, Reply, "Measurements")
 
 
 class TubeMLLM:
-    """An image or mask is a path, a file's bytes, a NumPy array or a Pillow image.
+    """A model that segments, refines, judges and measures vessels, and answers questions.
 
-    `modality` is "fundus" or "xray"; it is detected unless it is given. `frame` is a cine's, from
-    1; the best filled is taken unless it is given.
+    `load` makes one. It remembers the last image, so further requests about that skip the encoder.
+    Threads may share it.
+
+    Examples
+    --------
+    >>> from skimage.data import retina
+    >>> model, image = TubeMLLM.load(), retina()
+    >>> model.segment(image).status
+    'ok'
     """
 
     remembered_images = 1  # further requests about these skip the encoder
@@ -55,10 +62,32 @@ class TubeMLLM:
         device: str = "cpu",
         keep_ungradable: bool = False,
     ) -> "TubeMLLM":
-        """The packaged model, the one in a folder, or the one in a Hugging Face repository.
+        """Open the packaged model, or another.
 
-        With 0 `threads` it uses every core. BAGEL, and any model on "cuda", runs on PyTorch.
-        An ungradable picture gets an empty mask, unless `keep_ungradable` is set.
+        Parameters
+        ----------
+        folder : str or Path, optional
+            A model folder, or a Hugging Face repository, which is downloaded once.
+        threads : int
+            With 0, as many as the cores that the process may use.
+        device : {"cpu", "cuda"}
+            BAGEL, and any model on "cuda", runs on PyTorch.
+        keep_ungradable : bool
+            Whether to keep what the model drew in an ungradable picture, instead of an empty mask.
+
+        Returns
+        -------
+        TubeMLLM
+
+        Raises
+        ------
+        InputError
+            If the model is missing, damaged or of a later format, or the device is not there.
+
+        Examples
+        --------
+        >>> TubeMLLM.load(threads=1).model.structures[0]
+        'vessels'
         """
         return cls(open_model(locate(folder), threads, device), keep_ungradable)
 
@@ -73,9 +102,43 @@ class TubeMLLM:
         unaided: bool = False,
         threshold: float | None = None,
     ) -> Reply:
-        """Reply to any request about an image and up to two masks, A and B (equation 1).
+        """Reply to any request about an image with a mask, text or both (equation 1).
 
-        `unaided` has the model estimate and judge without exact measurements, as in the paper.
+        Parameters
+        ----------
+        prompt : str
+            In English, of up to 2,000 characters.
+        image : str, Path, bytes, ndarray, PIL image or Picture
+            A file, its bytes, or its pixels.
+        *masks : str, Path, bytes, ndarray or PIL image
+            Up to two, A and B, of the image's size.
+        modality : {"fundus", "xray"}, optional
+            Detected by default.
+        frame : int, optional
+            Of a cine, from 1. The best filled by default.
+        reconnect : bool
+            Whether to take the structure's last step, which joins or drops a tube's fragments.
+        unaided : bool
+            Whether the model estimates and judges without exact measurements, as in the paper.
+        threshold : float, optional
+            Where to cut a mask that is a probability map, between 0 and 1.
+
+        Returns
+        -------
+        Reply
+            With `declined` set if the request is outside the model's skills.
+
+        Raises
+        ------
+        InputError
+            If the prompt, the image, a mask or an option cannot be used.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> model, image = TubeMLLM.load(), retina()
+        >>> model("Segment the veins.", image).mask.shape
+        (1411, 1411)
         """
         require_usable_prompt(prompt)
         pipeline, given, codes = self.look(
@@ -96,7 +159,41 @@ class TubeMLLM:
         modality: str | None = None,
         frame: int | None = None,
     ) -> Segmentation:
-        """All vessels, or what `prompt` asks for: the arteries, the veins or the optic disc."""
+        """Draw all vessels, or the structure that a prompt asks for.
+
+        Parameters
+        ----------
+        image : str, Path, bytes, ndarray, PIL image or Picture
+            A file, its bytes, or its pixels.
+        prompt : str, optional
+            Such as "only the veins".
+        reconnect : bool
+            Whether to take the structure's last step, which joins or drops a tube's fragments.
+        modality : {"fundus", "xray"}, optional
+            Detected by default.
+        frame : int, optional
+            Of a cine, from 1. The best filled by default.
+
+        Returns
+        -------
+        Segmentation
+            Its mask is empty if the picture is ungradable.
+
+        Raises
+        ------
+        DeclinedError
+            If the prompt does not lead to a mask.
+        InputError
+            If the image or an option cannot be used.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> model, image = TubeMLLM.load(), retina()
+        >>> disc = model.segment(image, "the optic disc")
+        >>> disc.structure, disc.modality, disc.components
+        ('disc', 'fundus', 1)
+        """
         if prompt is None or self._is_drawn_unread(prompt):
             pipeline, _, codes = self.look(image, modality=modality, frame=frame)
             return _warned(pipeline.segment(VESSELS.name, reconnect, prompt), codes)
@@ -114,7 +211,47 @@ class TubeMLLM:
         frame: int | None = None,
         threshold: float | None = None,
     ) -> Segmentation:
-        """Mend a vessel mask. Where the model changes nothing, the mask's own pixels stay."""
+        """Mend a mask of all vessels. Where the model changes nothing, the mask's own pixels stay.
+
+        Parameters
+        ----------
+        image : str, Path, bytes, ndarray, PIL image or Picture
+            A file, its bytes, or its pixels.
+        mask : str, Path, bytes, ndarray or PIL image
+            Of the image's size.
+        prompt : str, optional
+            Such as "repair this mask".
+        reconnect : bool
+            Whether to take the structure's last step, which joins or drops a tube's fragments.
+        modality : {"fundus", "xray"}, optional
+            Detected by default.
+        frame : int, optional
+            Of a cine, from 1. The best filled by default.
+        threshold : float, optional
+            Where to cut a mask that is a probability map, between 0 and 1.
+
+        Returns
+        -------
+        Segmentation
+            With the given mask unchanged if the picture is ungradable.
+
+        Raises
+        ------
+        DeclinedError
+            If the prompt does not lead to a mask.
+        InputError
+            If the mask is empty or does not fit the image, or an input cannot be used.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> model, image = TubeMLLM.load(), retina()
+        >>> broken = model.segment(image).mask
+        >>> broken[::100] = False
+        >>> from tubemllm.topology import count_components
+        >>> model.refine(image, broken).components < count_components(broken)
+        True
+        """
         options: dict[str, Any] = {"modality": modality, "frame": frame, "threshold": threshold}
         if prompt is None or self._is_drawn_unread(prompt):
             pipeline, (given,), codes = self.look(image, mask, **options)
@@ -132,7 +269,32 @@ class TubeMLLM:
         unaided: bool = False,
         threshold: float | None = None,
     ) -> Reply:
-        """Count, check, judge a mask, or choose between two. See `.text` and `.value`."""
+        """Answer a question: count, check, judge a mask, or choose between two.
+
+        Parameters
+        ----------
+        question : str
+            In English, of up to 2,000 characters.
+        image, *masks, modality, frame, unaided, threshold
+            As for a call of the model.
+
+        Returns
+        -------
+        Reply
+            The sentence is its `text`, and the answer its `value`, which is None if it declined.
+
+        Raises
+        ------
+        InputError
+            If the question, the image, a mask or an option cannot be used.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> model, image = TubeMLLM.load(), retina()
+        >>> model.ask("How many loops are there?", image).value == model.segment(image).loops
+        True
+        """
         return self(
             question,
             image,
@@ -155,11 +317,44 @@ class TubeMLLM:
         is_edit: bool = False,
         threshold: float | None = None,
     ) -> "Measurements":
-        """The biomarkers of the model's mask, or of a given one as it is. See `.values`.
+        """Measure the biomarkers of the model's mask, or of a given one as it is.
 
-        `spacing` is such as "6um", and a DICOM file's own by default. `between` is two (x, y)
-        points on an artery of an angiogram. With `is_edit`, `mask` is the model's own, corrected:
-        its widths are then read from the image too.
+        Parameters
+        ----------
+        image : str, Path, bytes, ndarray, PIL image or Picture
+            A file, its bytes, or its pixels.
+        mask : str, Path, bytes, ndarray or PIL image, optional
+            Of all vessels, and of the image's size.
+        modality : {"fundus", "xray"}, optional
+            Detected by default.
+        frame : int, optional
+            Of a cine, from 1. The best filled by default.
+        spacing : str or Spacing, optional
+            A pixel's size, such as "6um". A DICOM file's own by default.
+        between : two (x, y) points, optional
+            On an artery of an angiogram: its profile is taken between them.
+        is_edit : bool
+            Whether `mask` is the model's own, corrected. Its widths are then read from the image.
+        threshold : float, optional
+            Where to cut a mask that is a probability map, between 0 and 1.
+
+        Returns
+        -------
+        Measurements
+            Each of its `values` that is None has an entry in `reasons`.
+
+        Raises
+        ------
+        InputError
+            If an input cannot be used, or the spacing is impossible for an eye or a heart.
+
+        Examples
+        --------
+        >>> from skimage.data import retina
+        >>> model, image = TubeMLLM.load(), retina()
+        >>> found = model.measure(image, spacing="9um")
+        >>> 0.03 < found.values["density"] < 0.2, "calibre_um" in found.values
+        (True, True)
         """
         from tubemllm.pipeline.measuring import measure  # other requests start sooner without it
 

@@ -36,7 +36,7 @@ def measure(
     between: Sequence[Sequence[float]] | None,
     is_edit: bool,
 ) -> Measurements:
-    """A given `mask` is measured as it is. The model's own has its widths read from the image."""
+    """Measure a given `mask` as it is, or the model's own with widths read from the image."""
     if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
     quality, reason = pipeline.assess()
@@ -100,7 +100,7 @@ def _usable_spacing(
 
 
 def fundus_structures(pipeline: Pipeline) -> dict[str, Any]:
-    """What `measure_fundus` takes besides the vessels. What it lacks is missing, with a reason."""
+    """Draw what `measure_fundus` takes besides the vessels, as far as the model can."""
     scaled = pipeline.scaled
     found = {"field": scaled.paste(scaled.field.mask(scaled.field.shape))}
     if pipeline.withholds_masks() or not {DISC.name, VEINS.name} <= set(pipeline.model.structures):
@@ -122,7 +122,7 @@ def _in_whole_image(picture: np.ndarray, scaled: ScaledImage) -> np.ndarray:
 
 
 def _is_field_of(vessels: np.ndarray, field: np.ndarray | None, pixels: np.ndarray) -> bool:
-    """On a drawing, what is found as the field is only the hull of the shapes."""
+    """Tell a photograph's field of view from the mere hull of a drawing's shapes."""
     if field is None or field.all():
         return True
     grid = (slice(None, None, max(1, max(field.shape) // SAMPLES_ACROSS)),) * 2

@@ -22,16 +22,46 @@ LONGEST_SPECK_OUTLINE = 200  # pixels of the scaled image; labelling a large ima
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    mask: np.ndarray = field(repr=False)  # bool, the image's height × width
-    structure: str  # a name in `domain.STRUCTURES`
+    """A structure's mask at the image's own size, as `segment` and `refine` return it.
+
+    Attributes
+    ----------
+    mask : (H, W) ndarray of bool
+    structure, modality : str
+        Names in `domain.STRUCTURES` and `domain.MODALITIES`.
+    probability : (H, W) ndarray of float32
+        The model's belief before the last step. It is computed when first asked for.
+    bridges : list of (N, 2) ndarray
+        The paths of (row, column) pixels that reconnection drew.
+    dropped_area : int
+        The pixels of the fragments that the last step removed.
+    components, loops : int
+        The mask's Betti numbers, at 8-connectivity.
+    quality : float or None
+        From 0 to 1: the Dice to expect of this picture's vessels, if the model can tell.
+    status, reason : str
+        "ok" and nothing, or "ungradable" and why.
+    warnings : list of str
+        Codes of `domain.warnings`.
+
+    Examples
+    --------
+    >>> from tubemllm import TubeMLLM
+    >>> blank = TubeMLLM.load().segment(np.zeros((64, 64), np.uint8))
+    >>> blank.status, blank.components
+    ('ungradable', 0)
+    """
+
+    mask: np.ndarray = field(repr=False)
+    structure: str
     modality: str
-    bridges: list[np.ndarray] = field(repr=False)  # each a path of (row, column) pixels
-    dropped_area: int  # in pixels: the fragments that reconnection removed
+    bridges: list[np.ndarray] = field(repr=False)
+    dropped_area: int
     _scaled: ScaledImage = field(repr=False)
     _probability: np.ndarray = field(repr=False)
-    quality: float | None = None  # from 0 to 1: the Dice to expect of this picture's vessels
-    reason: str = ""  # why the picture is ungradable, if it is
-    warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
+    quality: float | None = None
+    reason: str = ""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -39,7 +69,7 @@ class Segmentation:
 
     @cached_property
     def probability(self) -> np.ndarray:
-        """float32, the image's height × width: the model's belief before reconnection."""
+        """The probability at the image's size."""
         return self._scaled.paste(resize(self._probability, self._scaled.field.shape).clip(0, 1))
 
     @property
