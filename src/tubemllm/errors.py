@@ -7,9 +7,9 @@ class InputError(ValueError):
     Examples
     --------
     >>> from tubemllm import TubeMLLM
-    >>> TubeMLLM.load().segment(b"")  # doctest: +ELLIPSIS
+    >>> TubeMLLM.load().segment(b"")
     Traceback (most recent call last):
-    tubemllm.errors.InputError: ...the file is empty
+    tubemllm.errors.InputError: Cannot read the image: the file is empty.
     """
 
 

@@ -20,12 +20,57 @@ def label_components(mask: np.ndarray, connectivity: int = 8) -> tuple[int, np.n
 
 
 def count_components(mask: np.ndarray, connectivity: int = 8) -> int:
-    """Return β0, the number of foreground components."""
+    """Return β0, the number of foreground components.
+
+    Parameters
+    ----------
+    mask : (H, W) ndarray
+        Any value but 0 is foreground.
+    connectivity : {8, 4}
+        The foreground's neighbours. The background has the other number.
+
+    Returns
+    -------
+    int
+
+    Raises
+    ------
+    InputError
+        If the mask is not a 2D array of numbers, or the connectivity is another.
+
+    Examples
+    --------
+    >>> count_components(np.eye(3)), count_components(np.eye(3), connectivity=4)
+    (1, 3)
+    """
     return label_components(mask, connectivity)[0]
 
 
 def count_loops(mask: np.ndarray, connectivity: int = 8) -> int:
-    """Return β1, the number of background components that do not reach the border."""
+    """Return β1, the number of background components that do not reach the border.
+
+    Parameters
+    ----------
+    mask : (H, W) ndarray
+        Any value but 0 is foreground.
+    connectivity : {8, 4}
+        The foreground's neighbours. The background has the other number.
+
+    Returns
+    -------
+    int
+
+    Raises
+    ------
+    InputError
+        If the mask is not a 2D array of numbers, or the connectivity is another.
+
+    Examples
+    --------
+    >>> ring = np.pad([[0]], 1, constant_values=1)
+    >>> count_loops(ring)
+    1
+    """
     _require_connectivity(connectivity)
     # The frame joins all background that reaches the border into one component.
     framed_background = np.pad(~as_mask(mask), 1, constant_values=True)

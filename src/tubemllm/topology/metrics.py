@@ -22,9 +22,32 @@ ROUTE_TOLERANCE = 0.1
 
 
 def score(prediction: np.ndarray, reference: np.ndarray, connectivity: int = 8) -> dict[str, float]:
-    """Return every score in `METRICS`: percentages as floats, Betti errors as ints.
+    """Score a mask against a reference by every metric in `METRICS`.
 
-    `connectivity` (8 or 4) is the foreground's, and changes only the Betti errors.
+    Parameters
+    ----------
+    prediction, reference : (H, W) ndarray
+        Any value but 0 is foreground.
+    connectivity : {8, 4}
+        The foreground's neighbours. It changes only the Betti errors.
+
+    Returns
+    -------
+    dict
+        By metric: percentages as floats, and Betti errors as ints.
+
+    Raises
+    ------
+    InputError
+        If the masks are not 2D arrays of one shape, or one is noise.
+
+    Examples
+    --------
+    >>> line = np.pad(np.ones((1, 40), bool), 4)
+    >>> broken = line & (np.arange(48) != 24)
+    >>> scores = score(broken, line)
+    >>> round(scores["dice"]), scores["betti0_number"]
+    (99, 1)
     """
     return Reference(reference).score(prediction, connectivity)
 
@@ -56,6 +79,23 @@ class Reference:
     """A reference mask that keeps its centreline and routes, to score many predictions.
 
     A prediction may be a `Reference` too, whose centreline is then used again.
+
+    Parameters
+    ----------
+    mask : (H, W) ndarray
+        Any value but 0 is foreground.
+
+    Raises
+    ------
+    InputError
+        If the mask is not a 2D array of numbers, or is noise.
+
+    Examples
+    --------
+    >>> line = np.pad(np.ones((1, 40), bool), 4)
+    >>> broken = line & (np.arange(48) != 24)
+    >>> Reference(line).score(broken) == score(broken, line)
+    True
     """
 
     def __init__(self, mask: np.ndarray) -> None:

@@ -36,6 +36,28 @@ def reconnect(
     """Join fragments where the cost −log(p / threshold) allows, and drop the other small ones.
 
     It does not force a single tree: a real occlusion stays open.
+
+    Parameters
+    ----------
+    probability : (H, W) ndarray of float
+        From 0 to 1.
+    threshold : float
+        Above it, a pixel is foreground.
+    limits : Limits, optional
+        Of bridges and fragments. The defaults suit a fundus photograph about 800 pixels wide.
+
+    Returns
+    -------
+    Reconnected
+        The `mask`, its `bridges` as paths of (row, column), and the pixels that were `dropped`.
+
+    Examples
+    --------
+    >>> probability = np.pad(np.full((3, 100), 0.9, np.float32), 8)
+    >>> probability[8:11, 56:60] = 0.4
+    >>> joined = reconnect(probability)
+    >>> label_components(joined.mask)[0], len(joined.bridges)
+    (1, 1)
     """
     limits = limits or Limits()
     mask = probability > threshold
