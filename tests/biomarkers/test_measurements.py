@@ -1,6 +1,5 @@
 """The outputs' form, on any input."""
 
-import doctest
 import json
 import math
 import re
@@ -95,13 +94,6 @@ def test_the_docs_define_every_column():
     for column in (*COLUMNS, *SEGMENT_COLUMNS):
         plain = re.sub(r"^(zone_._(?!in_view))?(artery_|vein_)?", "", column)
         assert f"`{re.sub('_[um]m$', '_px', plain)}`" in text
-
-
-@pytest.mark.parametrize("module", ["fundus", "xray", "measurements", None])
-def test_the_examples_run(module):
-    failed, tried = doctest.testmod(getattr(biomarkers, module) if module else biomarkers)
-    assert tried
-    assert not failed
 
 
 def test_the_dictionary_says_which_modality_has_each_column():

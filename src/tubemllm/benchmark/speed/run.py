@@ -13,6 +13,7 @@ from tubemllm.benchmark.speed.calls import time_http, time_python
 from tubemllm.benchmark.speed.commands import time_commands
 from tubemllm.benchmark.speed.timing import Photographs, Timing, timed
 from tubemllm.datasets import damage
+from tubemllm.domain import FUNDUS
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_image
 from tubemllm.imaging.resize import resize
@@ -67,6 +68,6 @@ def _time_nnunet(photos: Photographs) -> Iterator[Timing]:
     predictor = Predictor(NnUNet(**trained_rows()["nnunet"].sizes), FIELD_WIDTH)
 
     def segment(path: Path) -> np.ndarray:
-        return predictor.raw_mask(*predictor.predict(read_image(path), "fundus"))
+        return predictor.raw_mask(*predictor.predict(read_image(path), FUNDUS.name))
 
     yield Timing("its mask", photos.size, timed(segment, photos.images[:FEWEST]))
