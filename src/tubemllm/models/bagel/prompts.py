@@ -22,7 +22,7 @@ def kind_of_image(modality: str) -> list[str]:
 
 
 def standard_prompt(modality: str, drawing: str) -> str:
-    """As in the paper, it states the modality, defines the topology and gives the task."""
+    """Write a prompt as the paper does: the modality, the task and the topology's terms."""
     if drawing == "refined":
         task = _REFINE
     else:

@@ -57,7 +57,7 @@ class BagelTokenizer:
         return [*([] if self.draws_any_prompt else self.reply(situation)), *self.prompt(prompt)]
 
     def reply(self, tokens: Iterable[str]) -> list[int]:
-        """Token by token, so that a reply's ids begin with those of its beginning."""
+        """Encode a reply token by token, so that its ids begin with those of its beginning."""
         ids, previous = [self.start], ""
         for token in tokens:
             is_attached = token in ".,:;" or (token.isdecimal() and previous.isdecimal())
