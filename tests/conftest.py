@@ -9,9 +9,8 @@ from tubemllm import TubeMLLM
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.datasets.tubemdata import Recipe, TubeMData, build
-from tubemllm.imaging.read import read_image
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
-from tubemllm.imaging.sample import sample_photograph
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("quick")

@@ -72,11 +72,12 @@ def test_a_jpeg_frame_that_lost_data_fails_and_one_with_spare_bytes_does_not(syn
     whole = ENCODERS[syntax](frame)
     data, end = whole[:-2], whole[-2:]
     spare = [data + extra + end for extra in (b"\xff", b"\0" * 40, b"\xff\xfe\0\4hi")]
-    streams = [whole, *spare, whole + b"\0\0", whole[:1500] + whole[2012:], whole[:1500] + end]
+    lost = [whole[:1500] + whole[2012:], whole[:1500] + end, whole[:1500]]
+    streams = [whole, *spare, whole + b"\0\0", data, *lost]
     picture = open_picture(dicom([frame] * len(streams), syntax, streams))
-    for number in (2, 3, 4, 5):
+    for number in (2, 3, 4, 5, 6):
         assert np.array_equal(picture.frame(number), picture.frame(1))
-    for number in (6, 7):
+    for number in (7, 8, 9):
         with pytest.raises(InputError, match=f"frame {number} is truncated or damaged"):
             picture.frame(number)
 

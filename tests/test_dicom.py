@@ -5,6 +5,7 @@ import sys
 import traceback
 import warnings
 from io import BytesIO
+from unittest.mock import Mock
 
 import imagecodecs
 import numpy as np
@@ -19,6 +20,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from tubemllm.errors import InputError
+from tubemllm.imaging import jpeg
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.imaging.spacing import AT_DETECTOR, CORRECTED, IN_PATIENT
@@ -281,6 +283,18 @@ def test_deep_colour_jpeg_2000_is_read(colour):
     assert np.array_equal(read_image(content), colour)
 
 
+@pytest.mark.parametrize(
+    ("syntax", "decoder"),
+    [(uid.JPEGBaseline8Bit, "decode_common"), (uid.JPEGLosslessSV1, "decode_any")],
+    ids=["lossy", "lossless"],
+)
+def test_a_frame_is_decoded_once_for_analysis_and_display(monkeypatch, syntax, decoder):
+    monkeypatch.setattr(jpeg, decoder, counted := Mock(wraps=getattr(jpeg, decoder)))
+    picture = open_picture(dicom([GREY], syntax, **WINDOW))
+    assert picture.pixels().shape == picture.frame().shape
+    assert counted.call_count == 1
+
+
 def test_a_sigmoid_window_follows_the_standard():
     content = dicom([GREY], WindowCenter=100, WindowWidth=80, VOILUTFunction="SIGMOID")
     expected = 255 / (1 + np.exp(-4 * (GREY - 100.0) / 80))
@@ -469,8 +483,8 @@ def test_any_damage_gives_a_picture_or_a_discreet_error(changes):
 
 def test_other_files_do_not_import_pydicom():
     code = (
-        "import sys; from tubemllm.imaging import read, sample; "
-        "read.read_image(sample.sample_photograph()); sys.exit('pydicom' in sys.modules)"
+        "import sys; from tubemllm.imaging import read; "
+        "read.read_image(read.sample_photograph()); sys.exit('pydicom' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -244,7 +244,7 @@ def test_arrays_agree(photo, encode):
 def test_what_is_far_brighter_than_the_picture_does_not_set_its_scale(photo, bits, stray):
     grey, cover = photo[..., 0], np.zeros(photo.shape[:2], np.uint8)
     if "text" in stray:
-        cv2.putText(cover, "LAO 30", (5, 30), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
+        cv2.putText(cover, "LAO 30", (55, 120), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
         cover = cv2.blur(cover, (2, 2)) if "smooth" in stray else (cover > 127) * np.uint8(255)
     else:
         cover[np.s_[:60] if stray == "margin" else np.s_[0, 0]] = 255
@@ -253,7 +253,7 @@ def test_what_is_far_brighter_than_the_picture_does_not_set_its_scale(photo, bit
         found = open_picture(source).pixels()[..., 0]
         errors = np.abs(found - grey.astype(int))
         assert errors[cv2.dilate(cover, np.ones((3, 3))) == 0].max() < 1
-        assert stray == "margin" or errors[cover > 0].mean() < 15
+        assert stray == "margin" or errors[cover > 0].mean() < 8
 
 
 @pytest.mark.parametrize("offset", [0, 30_000])

@@ -6,9 +6,8 @@ from dicom_files import dicom, encoded
 from PIL import ExifTags, Image
 from pydicom import uid
 
-from tubemllm.imaging.read import read_image
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
-from tubemllm.imaging.sample import sample_photograph
 from tubemllm.topology import dice
 
 

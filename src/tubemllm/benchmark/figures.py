@@ -14,8 +14,7 @@ from tubemllm.benchmark.methods import WAYS
 from tubemllm.benchmark.records import Record, file_name
 from tubemllm.benchmark.tables import compared, marked_titles, score_of
 from tubemllm.domain import FUNDUS, MODALITIES, VESSELS
-from tubemllm.imaging.read import read_image, read_mask
-from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.read import read_image, read_mask, sample_photograph
 from tubemllm.topology.faults import find_breaks, find_false_bridges
 
 # Shape tells them apart as well as colour does.

@@ -17,8 +17,7 @@ from tubemllm.benchmark.scores import Case, Result, Score, run_tasks
 from tubemllm.benchmark.wordings import wordings
 from tubemllm.datasets.manifest import Row, fingerprint_of_images
 from tubemllm.domain import FUNDUS, MODALITIES, XRAY
-from tubemllm.imaging.read import read_image
-from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.io.atomic import write_mask
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.models.locate import is_large, model_hash

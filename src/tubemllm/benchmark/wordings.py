@@ -13,9 +13,8 @@ from tubemllm.dialogue import answers
 from tubemllm.dialogue.dialogue import Reply
 from tubemllm.dialogue.prompts import INTENTS, Request, write_prompt
 from tubemllm.dialogue.replies import read_out
-from tubemllm.imaging.read import read_image
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
-from tubemllm.imaging.sample import sample_photograph
 from tubemllm.topology import COUNTERS
 
 PROMPTS_PER_FAMILY = {"draw": 200, "decline": 300}

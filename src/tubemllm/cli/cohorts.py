@@ -15,7 +15,7 @@ from tubemllm.cohort.records import CohortSettings, Item
 from tubemllm.cohort.run import run, say
 from tubemllm.cohort.tables import RESULTS
 from tubemllm.errors import InputError
-from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.read import sample_photograph
 from tubemllm.imaging.spacing import parse_spacing
 from tubemllm.models.locate import is_large, model_hash, pinned_name
 

@@ -1,1 +1,1 @@
-"""Reading, framing, normalising and drawing pictures."""
+"""Reads images and masks, prepares them for a network, and draws results on them."""

@@ -78,7 +78,9 @@ def _decode_other(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
 
 def _decode_jpeg(file: BinaryIO, image: Image.Image) -> np.ndarray | None:
     file.seek(0)
-    pixels = jpeg.decode_common(file.read(), "GRAY" if image.mode == "L" else image.mode)
+    # Some writers leave out the end marker. Only a progressive file needs it to be known whole.
+    stream = file.read() + jpeg.END * ("progressive" not in image.info)
+    pixels = jpeg.decode_common(stream, "GRAY" if image.mode == "L" else image.mode)
     if pixels is None or image.mode != "CMYK":
         return pixels
     inks = Image.frombytes("CMYK", image.size, pixels.data, "raw", "CMYK;I")  # as Adobe stores them

@@ -22,7 +22,7 @@ SEAM = 0.08  # of the exposure; a lesser step across the frame can be noise or a
 
 
 def best_filled(frames: Iterable[tuple[int, np.ndarray]]) -> int | None:
-    """The number of the best of the numbered RGB `frames`, or None if there are none."""
+    """Return the number of the best of the numbered RGB `frames`, or None if there are none."""
     judged = [(number, *_judge(pixels)) for number, pixels in frames]
     if not judged:
         return None
@@ -32,7 +32,7 @@ def best_filled(frames: Iterable[tuple[int, np.ndarray]]) -> int | None:
 
 
 def _first_peak(fillings: np.ndarray) -> int:
-    """Of heartbeats that are filled alike, the first has the least agent in muscle and veins."""
+    """Pick the peak of the first full heartbeat, which has the least agent in muscle and veins."""
     rise = fillings.max() - np.quantile(fillings, 0.25)
     is_full = np.append(fillings >= fillings.max() - ALIKE * rise, False)
     start = int(is_full.argmax())

@@ -14,7 +14,7 @@ import numpy as np
 import simplejpeg
 
 _LOST_DATA = re.compile("premature end of|bad Huffman code|instead of RST", re.IGNORECASE)
-_END = b"\xff\xd9"
+END = b"\xff\xd9"
 _FRAMES, _LOSSLESS = (0xC0, 0xC1, 0xC2, 0xC3), 0xC3
 _SCAN, _RESTART_INTERVAL, _ADOBE = 0xDA, 0xDD, 0xEE
 _FILLER = b"\xa5\x6c\x93\xda"  # any bits that decode to something other than a flat row
@@ -77,7 +77,7 @@ def decode_any(stream: bytes, header: Header, keep_colours: bool) -> np.ndarray:
 
     space = "RGB" if keep_colours else None
     decode = partial(jpeg8_decode, colorspace=space, outcolorspace=space)
-    end = stream.rindex(_END, header.scan_at)
+    end = stream.rindex(END, header.scan_at)
     rows, columns = map(math.ceil, np.divide((header.height, header.width), header.unit))
     if header.restart_interval:
         markers = len(re.findall(b"\xff[\xd0-\xd7]", stream[header.scan_at : end]))
@@ -88,7 +88,7 @@ def decode_any(stream: bytes, header: Header, keep_colours: bool) -> np.ndarray:
     # Ask for one row more, and give it a few bits. It is made-up grey only if the data ran out.
     extra, at = rows * header.unit[0], header.height_at
     data = stream[at + 2 : end].rstrip(b"\xff")
-    pixels = decode(stream[:at] + (extra + 1).to_bytes(2) + data + _FILLER + _END)
+    pixels = decode(stream[:at] + (extra + 1).to_bytes(2) + data + _FILLER + END)
     if (np.atleast_3d(pixels)[extra, :, -1] == 2 ** (header.bits - 1)).all():
         raise ValueError("part of the JPEG is lost")
     return pixels[: header.height]

@@ -88,14 +88,14 @@ def rescale(values: np.ndarray, levels: Levels | None = None) -> np.ndarray:
     result = np.empty(values.shape, np.uint8 if exact else np.float32)
     for rows in bands(values):
         result[rows] = scaled(rows, exact).round() if exact else scaled(rows, gains[0])
-    if values.max() > (limit := white + span / 2):
+    if float(values.max()) > (limit := white + span / 2):
         _paint_over(result, np.asarray((values > limit).any(axis=2)))
     return result
 
 
 def _paint_over(pixels: np.ndarray, is_stray: np.ndarray) -> None:
     """Fill hot pixels and text from their surroundings. Wide areas, such as margins, stay white."""
-    side = WIDEST_STROKE * math.ceil(max(is_stray.shape) / SAMPLED_SIDE)
+    side = WIDEST_STROKE * math.ceil(max(is_stray.shape) / SAMPLED_SIDE) | 1
     stray = is_stray.view(np.uint8)
     thin = cv2.morphologyEx(stray, cv2.MORPH_TOPHAT, np.ones((side, side), np.uint8))
     thin = cv2.dilate(thin, np.ones((3, 3), np.uint8)) > 0  # with their smoothed edges

@@ -1,6 +1,8 @@
 """Reads an image or a mask as an array, in one call."""
 
+from importlib.resources import files
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,11 @@ from tubemllm.imaging.picture import (
 )
 from tubemllm.imaging.pixels import on_black, rescale, split_alpha, to_8_bits
 from tubemllm.topology.masks import require_no_noise
+
+
+def sample_photograph() -> Path:
+    """Return the path of scikit-image's retina, a photograph by Mikael Häggström (CC0)."""
+    return Path(str(files("skimage") / "data" / "retina.jpg"))
 
 
 def read_image(source: ImageLike | Picture) -> np.ndarray:

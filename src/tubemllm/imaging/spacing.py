@@ -1,4 +1,4 @@
-"""The size of a pixel, and where that figure comes from."""
+"""The size and shape of a pixel."""
 
 import math
 import re

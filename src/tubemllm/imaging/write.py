@@ -1,4 +1,4 @@
-"""Masks and overlays, as files hold them."""
+"""Encodes masks and overlays for files."""
 
 import cv2
 import numpy as np
@@ -12,11 +12,12 @@ OPACITY = 0.6
 
 
 def encode_mask(mask: np.ndarray) -> bytes:
-    """An 8-bit PNG of 0 and 255."""
+    """Encode a mask as an 8-bit PNG of 0 and 255."""
     return cv2.imencode(".png", np.multiply(mask, 255, dtype=np.uint8))[1].tobytes()
 
 
 def encode_overlay(overlay: np.ndarray) -> bytes:
+    """Encode an RGB picture as a JPEG."""
     bgr = cv2.cvtColor(overlay, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
@@ -24,7 +25,7 @@ def encode_overlay(overlay: np.ndarray) -> bytes:
 def draw_overlay(
     image: np.ndarray, mask: np.ndarray, structure: str, bridges: list[np.ndarray]
 ) -> np.ndarray:
-    """The mask tinted over the image, with a ring around each bridge."""
+    """Tint the mask over the image, with a ring around each bridge."""
     scale = min(1.0, LONGEST_OVERLAY / max(mask.shape))
     shape = tuple(max(1, round(side * scale)) for side in mask.shape)
     cover = mask.view(np.uint8) * np.uint8(255 * OPACITY)

@@ -1,4 +1,4 @@
-"""Where a mask's topology departs from a reference's."""
+"""Finds where a mask's topology departs from a reference's."""
 
 import math
 
@@ -11,7 +11,10 @@ ASIDE = 0.003  # of the image's side: how far apart two hands draw the same vess
 
 
 def label_gaps(mask: np.ndarray, line: np.ndarray, aside: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The stretches of a centreline that `mask` misses, and which have found vessel at two ends."""
+    """Label the stretches of a centreline that `mask` misses, and tell which of them are gaps.
+
+    A gap has vessel at both ends.
+    """
     missed = line & ~mask
     count, stretches = cv2.connectedComponents(missed.astype(np.uint8))
     beside = cv2.dilate(stretches.astype(np.float32), NEIGHBOURS)
@@ -30,7 +33,7 @@ def label_gaps(mask: np.ndarray, line: np.ndarray, aside: int = 1) -> tuple[np.n
 
 
 def find_breaks(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The (row, column) of each place where the reference runs on, and the mask is broken."""
+    """Return the (row, column) of each place where the mask breaks a vessel of the reference."""
     stretches, is_gap = label_gaps(mask, centreline(reference), math.ceil(ASIDE * max(mask.shape)))
     points = np.argwhere(is_gap[stretches])
     owners = stretches[tuple(points.T)]
@@ -39,5 +42,5 @@ def find_breaks(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def find_false_bridges(mask: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The (row, column) of each place where the mask joins what the reference keeps apart."""
+    """Return the (row, column) of each place where the mask joins separate reference vessels."""
     return find_breaks(reference, mask)

@@ -1,4 +1,4 @@
-"""The small, detached pieces of a mask."""
+"""Finds the small, detached pieces of a mask."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ MASK_STYLES = ("tidy", "speckled")
 
 
 def label_fragments(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The components' labels, which of them are loose fragments, and their areas.
+    """Return the components' labels, which of them are loose fragments, and their areas.
 
     A piece that reaches the frame may go on outside it, so it is no fragment.
     """
@@ -24,14 +24,14 @@ def label_fragments(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 def loose_fragments(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the pixels in loose fragments."""
+    """Return the rows and columns of the pixels in loose fragments."""
     labels, is_loose, _ = label_fragments(mask)
     pixels = np.flatnonzero(mask)
     return np.divmod(pixels[is_loose[labels.ravel()[pixels]]], mask.shape[1])
 
 
 def mask_style(mask: np.ndarray) -> str:
-    """Specks betray a network's raw output. Most other masks deserve more trust."""
+    """Classify a mask as tidy, or as speckled like a network's raw output."""
     _, _, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     is_speck = stats[1:, cv2.CC_STAT_AREA] < SPECK * max(mask.shape) ** 2
     return MASK_STYLES[int(is_speck.sum() >= MANY_SPECKS)]

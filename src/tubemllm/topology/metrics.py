@@ -134,6 +134,7 @@ class Reference:
         return other
 
     def cldice(self, other: "np.ndarray | Reference") -> float:
+        """Return the same as `cldice(other, self.mask)`."""
         other = self._comparable(other)
         prediction, skeleton = other.mask, other.skeleton
         if not (skeleton.any() and self.skeleton.any()):
@@ -143,6 +144,7 @@ class Reference:
         return float(200 * precision * recall / (precision + recall)) if precision else 0.0
 
     def correct_paths(self, other: "np.ndarray | Reference") -> float:
+        """Return the same as `correct_paths(other, self.mask)`."""
         skeleton = self._comparable(other).skeleton
         if not (skeleton.any() and self.skeleton.any()):
             return 100.0 * np.array_equal(skeleton, self.skeleton)

@@ -1,4 +1,4 @@
-"""Mending a thresholded mask along the routes that its probabilities nearly support."""
+"""Mends a thresholded mask along the routes that its probabilities nearly support."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ STEP_COST = 0.05  # so that the shorter of two equally likely routes wins
 
 @dataclass(frozen=True)
 class Limits:
-    """Lengths and areas are in the pixels of the probability map."""
+    """How far reconnection may go. Lengths and areas are in pixels of the probability map."""
 
     longest_bridge: int = 30
     cost_per_root_area: float = 2.0  # a larger fragment is worth a costlier bridge

@@ -12,8 +12,7 @@ from tubemllm.cohort.tables import encode_table
 from tubemllm.domain import VESSELS
 from tubemllm.domain.warnings import SHUTTER_APPLIED, WARNINGS
 from tubemllm.imaging.pixels import to_8_bits
-from tubemllm.imaging.read import open_mask
-from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.read import open_mask, sample_photograph
 from tubemllm.web.inspection import find_faults, find_regions
 from tubemllm.web.problems import Problem
 from tubemllm.web.requests import About, AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate

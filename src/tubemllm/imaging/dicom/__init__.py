@@ -1,4 +1,4 @@
-"""DICOM stills and cines. Its modules import pydicom, which is slow, so import them on need."""
+"""Reads DICOM stills and cines. Import its modules only on need, since pydicom loads slowly."""
 
 SIGNATURE_LENGTH = 132
 

@@ -36,6 +36,8 @@ def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
 def _decode_jpeg(stream: bytes, runner: DecodeRunner) -> np.ndarray:
     header = jpeg.read_header(stream)
     _require_stated_size(header.height, header.width, header.channels, runner)
+    if jpeg.END not in stream[header.scan_at :]:  # Some writers leave it out.
+        stream += jpeg.END
     is_colour = header.channels == 3
     is_stored_as_rgb = runner.photometric_interpretation == "RGB" and not header.has_adobe_marker
     if header.is_lossless or is_stored_as_rgb:
@@ -65,6 +67,6 @@ def _decode_jpeg_2000(stream: bytes, runner: DecodeRunner) -> np.ndarray:
 
 
 def _require_stated_size(height: int, width: int, channels: int, runner: DecodeRunner) -> None:
-    """A decoder allocates whatever the stream's own header asks for."""
+    """Refuse a stream of another size, as a decoder allocates whatever the stream asks for."""
     if (height, width, channels) != (runner.rows, runner.columns, runner.samples_per_pixel):
         raise ValueError("the frame is not of the stated size")

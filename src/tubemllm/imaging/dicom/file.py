@@ -29,7 +29,7 @@ _DAMAGED = "the DICOM file is truncated or damaged"
 
 
 class DicomFile:
-    """Holds the header. The file is opened anew for each frame, so nothing needs closing."""
+    """A DICOM still or cine. The file is opened anew for each frame, so nothing needs closing."""
 
     def __init__(self, source: Path | bytes, check_size: SizeCheck) -> None:
         self._source = source
@@ -134,7 +134,7 @@ def _bare_syntax(header: Dataset) -> uid.UID:
 
 
 def _require_bounded_inflation(file: BinaryIO) -> None:
-    """pydicom inflates a deflated file whole, before its header can be checked."""
+    """Refuse a huge deflated file, which pydicom would inflate whole before any check."""
     read_preamble(file, force=True)
     meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:

@@ -8,8 +8,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 
 from tubemllm.domain import FUNDUS
 from tubemllm.imaging.field import find_field
-from tubemllm.imaging.read import read_image
-from tubemllm.imaging.sample import sample_photograph
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.models.nano.config import PATCH
 
