@@ -38,6 +38,15 @@ def test_a_run_leaves_no_trace_of_telemetry(tmp_path, inputs):
 
 
 @on_linux
+def test_a_lists_accents_need_no_locale():
+    Path("b.png").rename("é.png")
+    Path("list.csv").write_text("é.png\ngonë.png\n", "utf-8")
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([*COMMAND, "list.csv", "--workers=1"], env=env, capture_output=True)
+    assert done.stdout.startswith(b"1 ok, 0 ungradable, 1 failed")
+
+
+@on_linux
 def test_threads_keep_to_the_allowed_cores():
     core = min(os.sched_getaffinity(0))
     code = (

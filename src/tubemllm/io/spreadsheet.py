@@ -65,9 +65,9 @@ def find_listed(cell: str, *folders: Path) -> Path:
     written = os.path.expanduser(cell.replace("\\", "/"))
     # macOS spells accents another way than the other systems do.
     spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
-    spellings.append(os.fsdecode(written.encode(errors="surrogateescape")))  # in an ASCII locale
-    places = (folder / spelling for folder in folders for spelling in spellings)
-    return next(filter(os.path.isfile, places), folders[0] / written)
+    names = [os.fsdecode(each.encode()) for each in spellings]  # as they are in an ASCII locale
+    places = (folder / name for folder in folders for name in names)
+    return next(filter(os.path.isfile, places), folders[0] / names[0])
 
 
 def names_image(cell: str) -> bool:
