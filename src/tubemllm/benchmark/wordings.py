@@ -21,9 +21,8 @@ from tubemllm.dialogue.planning import Planner
 from tubemllm.dialogue.quantities import BETTI, METRICS
 from tubemllm.domain import FUNDUS, VESSELS, XRAY
 from tubemllm.errors import DeclinedError, InputError
-from tubemllm.imaging.read import read_image
+from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
-from tubemllm.imaging.sample import sample_photograph
 
 UNDERSTOOD, DECLINED = "wordings understood", "out of scope, declined"
 WRONG = "prompts answered wrongly"
