@@ -1,6 +1,6 @@
 """`TubeMLLM`: images and text go in; a mask, text or both come out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -157,6 +157,8 @@ class TubeMLLM:
         frame: int | None = None,
         spacing: Spacing | str | None = None,
         structures: Sequence[str] = (),
+        names: Sequence[str] = (),
+        measuring: Mapping[str, Any] | None = None,
         reconnect: bool = True,
         unaided: bool = False,
         threshold: float | None = None,
@@ -171,6 +173,10 @@ class TubeMLLM:
             A pixel's size, such as "6um", for lengths. A DICOM file's own by default.
         structures : sequence of str, optional
             What each mask is of, such as "veins". All vessels by default.
+        names : sequence of str, optional
+            What prompts may call each mask, besides A and B. Its file's name by default.
+        measuring : dict, optional
+            Further options of `measure`, such as `is_edit`, for the biomarkers in replies.
 
         Returns
         -------
@@ -200,8 +206,10 @@ class TubeMLLM:
         pipeline, given, codes = self.look(picture, *masks, threshold=threshold, **options)
         if not isinstance(spacing, Spacing | None):
             spacing = parse_spacing(str(spacing))
-        measure = partial(self.measure, picture, spacing=spacing, **options)
-        return Chat(Answers(pipeline, given, measure, reconnect, not unaided), structures, codes)
+        measure = partial(self.measure, picture, spacing=spacing, **options, **measuring or {})
+        names = names or [Path(mask).name if isinstance(mask, str | Path) else "" for mask in masks]
+        answers = Answers(pipeline, given, measure, reconnect, not unaided)
+        return Chat(answers, structures, codes, names)
 
     def segment(
         self,

@@ -62,6 +62,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "serve", "open a local page to see, ask about and mend masks")
     serve.add_argument(
+        "folder", nargs="?", type=Path, metavar="OUT", help="review this finished cohort"
+    )
+    serve.add_argument(
         "--port", type=_count, default=8750, help="0 takes a free one (default: 8750)"
     )
     serve.add_argument(
@@ -77,8 +80,12 @@ def make_parser() -> argparse.ArgumentParser:
     _add_threshold(score)
 
     finetune = command("finetune", "finetune", "tune the model to your own images and masks")
-    finetune.add_argument("images", type=Path, metavar="IMAGES", help="a folder")
-    finetune.add_argument("masks", type=Path, metavar="MASKS", help="a folder, paired by name")
+    finetune.add_argument(
+        "images", type=Path, metavar="IMAGES", help="a folder, or a reviewed cohort's OUT"
+    )
+    finetune.add_argument(
+        "masks", nargs="?", type=Path, metavar="MASKS", help="a folder, paired by name"
+    )
     finetune.add_argument("-o", "--out", type=Path, required=True, help="the new model's folder")
     finetune.add_argument("--minutes", type=_duration, default=5.0, help="default: 5")
     _add_threshold(finetune)

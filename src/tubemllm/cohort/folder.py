@@ -7,19 +7,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from tubemllm.cohort.decisions import REVIEW, REVIEW_COLUMNS, Decision, Decisions, image_of
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.ownership import SET_ASIDE, OwnedFiles
 from tubemllm.cohort.records import CohortSettings, Item, Outcome
 from tubemllm.cohort.register import RECORD, Origin, Register
 from tubemllm.cohort.tables import RESULTS, TABLES, dictionary_lines, results_columns, table_columns
-from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED
+from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED, REVIEW_OUTDATED
 from tubemllm.errors import InputError
 from tubemllm.io.fingerprint import content_of, stamp_of
 from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 REPORT = "report.html"
+UNCORRECTED = f"{REVIEW}/uncorrected.csv"
+LISTING, LAST_RUN = "/listing", "/last run"  # notes in the journal
 FILES = {"mask": "masks/{}.png", "overlay": "overlays/{}.jpg", "graph": "graphs/{}.graphml"}
-PICTURE_FOLDERS = ("masks", "overlays", SET_ASIDE)
+PICTURE_FOLDERS = ("masks", "overlays", SET_ASIDE, REVIEW)
 # These are about one name. Any other error of writing, such as a full disk, stops the run.
 NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
@@ -46,6 +49,7 @@ class OutputFolder:
         self.journal = Journal(path)
         self.files = OwnedFiles(path, self.journal)
         try:
+            self.decisions = Decisions(path)
             self._register = register = Register(path, self.journal)
             admitted = register.admit(items)
             self.items = [item for item, _ in admitted]
@@ -58,16 +62,19 @@ class OutputFolder:
                 register.history.append(settings)
             self._run = register.history.index(settings)
             register.save()
+            self.journal.put_note(LAST_RUN, self._run)
+            self.journal.put_note(LISTING, None)
             self.waiting = {item.name: item for item, old in admitted if self._is_due(item, old)}
             self._find_commands()
-            self._edited = {
-                name
-                for name, entry in self.journal.entries()
-                if any(map(self.files.is_edited, entry.files))
-            }
+            self._find_edited()
         except BaseException:
             self.journal.close()
             raise
+
+    @property
+    def history(self) -> list[CohortSettings]:
+        """The settings of each run so far."""
+        return self._register.history
 
     def record(self, item: Item, outcome: Outcome) -> str:
         """Store an item's outcome, and return why it failed, if it did."""
@@ -79,25 +86,34 @@ class OutputFolder:
             self._find_commands()
         return failure
 
-    def rows(self) -> Iterator[tuple[Origin, dict]]:
-        """Yield each row of the results, with its origin."""
+    def rows(self, is_reviewed: bool = True) -> Iterator[tuple[Origin, dict]]:
+        """Yield each row of the results with its origin: as reviewed, or as the model left it."""
         digests = [settings.digest() for settings in self._register.history]
         for origin in filter(lambda origin: origin.typed, self._origins.values()):
             entry = self.journal.entry(origin.name)
             failure = "" if origin.name in self.waiting else entry.failure
             row = {"status": "failed" if failure else "pending", "reason": failure}
             row["frame"] = origin.frame
+            decision = self.decisions.of(origin.name, image_of(entry))
             if entry.row and entry.content and not entry.is_outdated:
+                is_stale = False
+                if is_reviewed and decision and decision.is_corrected:
+                    entry.row.update(self.decisions.corrected(origin.name)[0])
+                    is_stale = decision.measured_with != entry.settings
                 flags = {
-                    EARLIER_SETTINGS: digests[entry.run] != digests[self._run],
+                    EARLIER_SETTINGS: is_stale or digests[entry.run] != digests[self._run],
                     RERUN_FAILED: failure,
                     OUTPUT_EDITED: origin.name in self._edited,
+                    REVIEW_OUTDATED: origin.name in self.decisions
+                    and _is_outdated(decision, entry),
                 }
                 codes = [*entry.row.get("warnings", "").split(), *filter(flags.get, flags)]
                 row = entry.row | {"warnings": " ".join(codes)}
                 if failure:
                     kept = f"kept from an earlier run, as the last one failed: {failure}"
                     row["reason"] = "; ".join(filter(None, [kept, row["reason"]]))
+            if is_reviewed and decision:
+                row |= {"review": decision.review, "review_reason": decision.reason}
             yield origin, {"input": origin.typed, **row}
 
     def write_record(self) -> None:
@@ -108,10 +124,11 @@ class OutputFolder:
             partial.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
 
     def write_results(self) -> None:
-        columns = results_columns(self._commands)
-        listed = self._listed_columns(columns)
-        lines = ([*map(row.get, columns), *map(o.listed.get, listed)] for o, row in self.rows())
-        self._write_csv(RESULTS, [*columns, *listed.values()], lines)
+        first, *rest = results_columns(self._commands)
+        self._write_rows(RESULTS, [first, *self._review_columns(), *rest], self.rows())
+        if self.decisions.count:
+            rows = (each for each in self.rows(is_reviewed=False) if self._is_corrected(each[0]))
+            self._write_rows(UNCORRECTED, [first, *rest], rows)
 
     def write_table(self, table: str) -> None:
         """Write one of `TABLES`, or remove ours if the folder has no measurements any more."""
@@ -124,14 +141,42 @@ class OutputFolder:
             header, *described = dictionary_lines()
             self._write_csv(name, header, described)
             return
-        columns = ["input", "frame", *table_columns(table)]
+        reviewed = self._review_columns()[:1]
+        columns = ["input", "frame", *table_columns(table), *reviewed]
         listed = self._listed_columns(columns)
         lines = (
-            [row["input"], row.get("frame"), *line, *map(origin.listed.get, listed)]
+            [
+                row["input"],
+                row.get("frame"),
+                *line,
+                *map(row.get, reviewed),
+                *map(origin.listed.get, listed),
+            ]
             for origin, row in self.rows()
             if "mask" in row
-            for line in self.journal.tables(origin.name).get(table, [])
+            for line in self._tables(origin).get(table, [])
         )
+        self._write_csv(name, [*columns, *listed.values()], lines)
+
+    def _review_columns(self) -> Sequence[str]:
+        return REVIEW_COLUMNS if self.decisions.count else ()
+
+    def _is_corrected(self, origin: Origin) -> bool:
+        if origin.name not in self.decisions:
+            return False
+        decision = self.decisions.of(origin.name, image_of(self.journal.entry(origin.name)))
+        return bool(decision and decision.is_corrected)
+
+    def _tables(self, origin: Origin) -> dict[str, list[Sequence]]:
+        if self._is_corrected(origin):
+            return self.decisions.corrected(origin.name)[1]
+        return self.journal.tables(origin.name)
+
+    def _write_rows(
+        self, name: str, columns: list[str], rows: Iterable[tuple[Origin, dict]]
+    ) -> None:
+        listed = self._listed_columns(columns)
+        lines = ([*map(row.get, columns), *map(o.listed.get, listed)] for o, row in rows)
         self._write_csv(name, [*columns, *listed.values()], lines)
 
     def _write_result(self, item: Item, outcome: Outcome) -> str:
@@ -175,6 +220,12 @@ class OutputFolder:
     def _settings_in_use(self) -> list[CohortSettings]:
         runs = {entry.run for _, entry in self.journal.entries() if entry.content}
         return [self._register.history[run] for run in sorted(runs)]
+
+    def _find_edited(self) -> None:
+        entries = self.journal.entries()
+        self._edited = {
+            name for name, each in entries if any(map(self.files.is_edited, each.files))
+        }
 
     def _find_commands(self) -> None:
         self._commands = {each.command for each in (self.settings, *self._settings_in_use())}
@@ -230,3 +281,26 @@ class OutputFolder:
             self.journal.put(item.name, entry)
         paths = (self.path / name for name in entry.files)
         return not (is_current and is_same and all(p.is_file() and p.stat().st_size for p in paths))
+
+
+class FinishedFolder(OutputFolder):
+    """A folder as its last run left it, of which the tables can be written again."""
+
+    def __init__(self, path: Path, journal: Journal) -> None:
+        self.path, self.journal, self.items, self.waiting = path, journal, [], {}
+        self.files, self.decisions = OwnedFiles(path, journal), Decisions(path)
+        self._register = Register(path, journal)
+        if not self.history:
+            raise InputError(f"{path} holds no results")
+        if journal.version < FORMAT_VERSION:
+            self._register.save()
+        self._origins = {origin.name: origin for origin in self._register.origins}
+        self._run = -1 if (last := journal.note(LAST_RUN)) is None else last
+        self.settings = self.history[self._run]
+        self._find_commands()
+        self._find_edited()
+
+
+def _is_outdated(decision: Decision | None, entry: Entry) -> bool:
+    """Tell whether a decision was about another picture, or accepted another result."""
+    return not decision or (decision.review == "accepted" and decision.result != entry.settings)

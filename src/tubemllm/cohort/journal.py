@@ -29,7 +29,9 @@ class Journal:
     """Holds an entry and its tables for each output name, and JSON notes under other keys."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = database = sqlite3.connect(folder / JOURNAL, timeout=1)
+        self._database = database = sqlite3.connect(
+            folder / JOURNAL, timeout=1, check_same_thread=False
+        )
         try:
             # Holding the lock keeps a second run out, and spares a network drive shared memory.
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -44,7 +46,9 @@ class Journal:
         except sqlite3.DatabaseError as error:
             database.close()
             if error.sqlite_errorname == "SQLITE_BUSY":
-                raise InputError(f"another run is writing to {folder}") from None
+                raise InputError(
+                    f"another run is writing to {folder}, or it is being reviewed"
+                ) from None
             raise InputError(f"cannot use {folder / JOURNAL}: {error}") from error
 
     def entry(self, name: str) -> Entry:

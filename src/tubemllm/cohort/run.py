@@ -10,7 +10,9 @@ from functools import partial
 
 from tqdm import tqdm
 
+from tubemllm.cohort.decisions import image_of
 from tubemllm.cohort.folder import REPORT, OutputFolder
+from tubemllm.cohort.listing import write_listing
 from tubemllm.cohort.ownership import SET_ASIDE
 from tubemllm.cohort.records import Item
 from tubemllm.cohort.register import RECORD
@@ -31,10 +33,11 @@ def run(folder: OutputFolder, work_on: Callable[[Sequence[Item]], Finished]) -> 
         with closing(folder.journal):
             try:
                 _work(folder, work_on)
+                _measure_corrections(folder)
             except BaseException:
-                _write_tables(folder, patience=0)
+                write_tables(folder, patience=0)
                 raise
-            if locked := _write_tables(folder, PATIENCE_SECONDS):
+            if locked := write_tables(folder, PATIENCE_SECONDS):
                 raise InputError(
                     f"every image is done, but {locked} is open in another program or "
                     "write-protected. Close it, and the same command writes it at once"
@@ -87,7 +90,23 @@ def _work(folder: OutputFolder, work_on: Callable[[Sequence[Item]], Finished]) -
                 due = began + max(LEAST_SECONDS_BETWEEN_TABLES, pause)
 
 
-def _write_tables(folder: OutputFolder, patience: float) -> str:
+def _measure_corrections(folder: OutputFolder) -> None:
+    """Bring the values of corrected rows up to this run's model and settings."""
+    for item in (item for item in folder.items if item.name in folder.decisions):
+        entry = folder.journal.entry(item.name)
+        decision = folder.decisions.of(item.name, image_of(entry))
+        if not (entry.row and decision and decision.is_corrected) or entry.failure:
+            continue
+        if decision.measured_with != entry.settings:
+            from tubemllm.cohort.corrections import measure_again  # which loads the model
+
+            try:
+                measure_again(folder, item, entry, decision)
+            except InputError as error:
+                say(f"{item.path}: its correction keeps its earlier values, as {error}")
+
+
+def write_tables(folder: OutputFolder, patience: float) -> str:
     """Write all but the images' own files. Return those that stay locked, if any do."""
     writers: dict[str, Callable[[], None]] = {
         RESULTS: folder.write_results,
@@ -95,6 +114,7 @@ def _write_tables(folder: OutputFolder, patience: float) -> str:
         **{f"{table}.csv": partial(folder.write_table, table) for table in TABLES},
         REPORT: partial(write_report, folder),
     }
+    write_listing(folder)
     deadline = None
     while True:
         for name in list(writers):

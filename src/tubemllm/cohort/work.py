@@ -1,9 +1,10 @@
 """One item's work, in whichever process runs it. It writes nothing, and returns everything."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from tubemllm.api import TubeMLLM
 from tubemllm.cohort.records import CohortSettings, Item, Outcome
@@ -30,7 +31,7 @@ def process(settings: CohortSettings, item: Item, threads: int = 1) -> Outcome:
         if frame != "best" and not frame.isdecimal():
             raise InputError(f"the frame must be a whole number from 1, not {frame!r}")
         number = picture.best_frame() if frame == "best" else int(frame)
-        run = _measure if settings.command == "measure" else _draw
+        run = measure_item if settings.command == "measure" else _draw
         outcome = run(model, settings, item, picture, number)
     except Exception as error:  # no single image may stop a cohort
         return Outcome(
@@ -58,18 +59,25 @@ def _opened(files: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
     return open_picture(files[0]), content_of(files)
 
 
-def _measure(
-    model: TubeMLLM, settings: CohortSettings, item: Item, picture: Picture, frame: int
+def measure_item(
+    model: TubeMLLM,
+    settings: CohortSettings,
+    item: Item,
+    picture: Picture,
+    frame: int,
+    corrected: dict[str, Any] | None = None,
 ) -> Outcome:
-    found = model.measure(
+    """Measure one frame. A reviewer's `corrected` options take the place of the item's."""
+    found = partial(
+        model.measure,
         picture,
-        item.mask,
+        mask=item.mask,
         modality=item.modality or settings.modality,
         frame=frame,
         spacing=item.spacing or settings.spacing,
         between=settings.between,
         threshold=settings.threshold,
-    )
+    )(**corrected or {})
     assert found.mask is not None
     files = {
         "mask": encode_mask(found.mask),

@@ -10,10 +10,12 @@ import numpy as np
 from tubemllm.dialogue import actions as do
 from tubemllm.dialogue.actions import Action
 from tubemllm.dialogue.answers import Answers, Value
+from tubemllm.dialogue.naming import with_letters
 from tubemllm.dialogue.numbers import numbers_in
 from tubemllm.dialogue.planning import Planner
 from tubemllm.dialogue.sentences import SentenceLoop
 from tubemllm.dialogue.speaking import Reading, readings
+from tubemllm.domain import STRUCTURES
 from tubemllm.domain.warnings import warned
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.pipeline.segmentation import Segmentation
@@ -65,10 +67,14 @@ class Chat:
     """A conversation about one image and its masks. `TubeMLLM.chat` starts one."""
 
     def __init__(
-        self, answers: Answers, structures: Sequence[str], warnings: Sequence[str]
+        self,
+        answers: Answers,
+        structures: Sequence[str],
+        warnings: Sequence[str],
+        names: Sequence[str] = (),
     ) -> None:
         """`structures` says what each given mask is of. Every reply gets the `warnings`."""
-        self._warnings = warnings
+        self._warnings, self._names = warnings, names
         self._answers, self._pipeline = answers, answers.pipeline
         self._planner = Planner(self._pipeline.modality, tuple(structures))
 
@@ -128,9 +134,16 @@ class Chat:
             with suppress(DeclinedError):
                 self.plan(prompt)
 
+    def look_at(self, subject: str) -> None:
+        """Make "this mask" and "it" mean A, B or a structure, as when a viewer shows that."""
+        if subject not in (known := (*do.GIVEN[: len(self._answers.masks)], *STRUCTURES)):
+            raise InputError(f"what is shown must be one of {', '.join(known)}, not {subject!r}")
+        self._planner = replace(self._planner, subject=subject, shown=subject)
+
     def plan(self, prompt: str) -> tuple[Action, ...]:
         """Read a prompt and remember it. Raises `DeclinedError` unless the model is sure of it."""
         require_usable_prompt(prompt)
+        prompt = with_letters(prompt, self._names, len(self._answers.masks))
         # Readings that differ in what they leave unsaid can come to the same plan.
         plans: dict[tuple[Action, ...], float] = defaultdict(float)
         refusals = []

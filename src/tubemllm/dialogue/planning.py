@@ -30,6 +30,7 @@ class Planner:
     masks: tuple[str, ...]  # the structure that each given mask is of
     last: tuple[Action, ...] = ()  # the previous plan
     subject: str = ""  # what was last spoken of
+    shown: str = ""  # the same, while the user is looking at it
 
     def plan(self, actions: Sequence[Action]) -> tuple[Action, ...]:
         """Return the actions with every field filled in, and none twice."""
@@ -49,7 +50,8 @@ class Planner:
                 subject = EACH_MASK
             else:
                 subject = getattr(action, "structure", getattr(action, "subject", "")) or subject
-        return replace(self, last=tuple(plan), subject=subject)
+        shown = self.shown if subject == self.shown else ""
+        return replace(self, last=tuple(plan), subject=subject, shown=shown)
 
     def _complete(self, action: Action) -> Action:
         match action:
@@ -141,6 +143,7 @@ class Planner:
 
     def _about_one_mask(self, action: do.Refine | do.Judge | do.Breaks) -> Action:
         subject, verb = action.subject, "search" if isinstance(action, do.Breaks) else action.verb
+        subject = subject or self.shown
         if not subject and self.masks:
             is_given = self.subject in (*GIVEN, *REFINED)
             subject = self.subject if is_given else GIVEN[0] if len(self.masks) == 1 else ""
@@ -171,7 +174,7 @@ class Planner:
         is_drawn = last in STRUCTURES or last in REFINED
         if subject == OWN:
             return last if is_drawn and is_tube else VESSELS.name
-        if last and is_tube and subject == IT:
+        if last and is_tube and (subject == IT or (subject == MASK and self.shown)):
             return last
         if subject == MASK and last and is_tube and (last not in STRUCTURES or not self.masks):
             return last

@@ -20,6 +20,7 @@ PIXELS_NOT_SQUARE = "pixels_not_square"
 EARLIER_SETTINGS = "earlier_settings"
 RERUN_FAILED = "rerun_failed"
 OUTPUT_EDITED = "output_edited"
+REVIEW_OUTDATED = "review_outdated"
 
 WARNINGS = {
     MASK_INVERTED: "The mask's vessels are darker than its background, so it was inverted.",
@@ -33,6 +34,7 @@ WARNINGS = {
     EARLIER_SETTINGS: "The row was made with another model, version or setting than the last run.",
     RERUN_FAILED: "The last run failed on this input, and the row is an earlier run's.",
     OUTPUT_EDITED: "The row's mask, overlay or graph was edited after its numbers were made.",
+    REVIEW_OUTDATED: "The image, or the result that was accepted, has changed since its review.",
 }
 
 

@@ -17,7 +17,7 @@ MAX_PIXELS = 100_000_000
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "GIF", "WEBP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+TOO_LARGE = f"the limit is {MAX_PIXELS // 10**6} megapixels"
 
 
 def open_binary(source: Path | bytes) -> BinaryIO:
@@ -50,7 +50,7 @@ def decode_file(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise InputError(f"it is too large; {_TOO_LARGE}") from None
+        raise InputError(f"it is too large; {TOO_LARGE}") from None
     except UnidentifiedImageError:
         raise InputError(f"it is damaged or not an image ({', '.join(_FORMATS)}, DICOM)") from None
     except Exception as error:  # The decoders raise a dozen types on damaged data.
@@ -60,7 +60,7 @@ def decode_file(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:
 def require_within_limit(width: int, height: int) -> None:
     """Refuse a picture of more than `MAX_PIXELS`."""
     if width * height > MAX_PIXELS:
-        raise InputError(f"it is too large at {width}×{height} pixels; {_TOO_LARGE}")
+        raise InputError(f"it is too large at {width}×{height} pixels; {TOO_LARGE}")
 
 
 def _decode_other(file: BinaryIO, check_size: SizeCheck) -> np.ndarray:

@@ -73,7 +73,8 @@ def parse_spacing(text: str) -> Spacing:
         raise InputError(f"the spacing {text!r} is not a size such as 6um or 0.2mm")
     number, unit = match["number"], match["unit"]
     if not unit:
-        raise InputError(f"the spacing {text!r} has no unit; write {number}um or {number}mm")
+        likely = "um" if float(number.replace(",", ".")) >= 1 else "mm"
+        raise InputError(f"the spacing {text!r} has no unit; write one, as in {number}{likely}")
     if _COULD_BE_THOUSANDS.fullmatch(number):
         raise InputError(f"the comma in the spacing {text!r} could mark thousands; use a point")
     size = float(Decimal(number.replace(",", ".")) / (1 if unit == "mm" else 1000))

@@ -16,8 +16,10 @@ _MASK_WORDS = (
     r"manual\d?|1stho|2ndho|ah|vk|gt|ground[_ -]?truths?|masks?|labels?|seg|segmentations?"
     r"|vessels?|pred|prediction|ref|reference|fov"
 )
-_MASK_SUFFIX = re.compile(rf"(?<=.)[_. -]({_MASK_WORDS})$")
-_ROLE_SUFFIXES = re.compile(rf"(?<=.)([_. -]({_MASK_WORDS}|training|test|image|img))+$")
+# As the page numbers its downloads, and as a browser numbers a second file of the same name.
+_VERSION = r"(_(edited|refined|given)\d+)?( ?\(\d+\))?"
+_MASK_SUFFIX = re.compile(rf"(?<=.)[_. -]({_MASK_WORDS}){_VERSION}$")
+_ROLE_SUFFIXES = re.compile(rf"(?<=.)([_. -](({_MASK_WORDS}){_VERSION}|training|test|image|img))+$")
 _MASK_FOLDER = re.compile(rf"((1st|2nd)_)?({_MASK_WORDS})([_ -]({_MASK_WORDS}))?")
 _IMAGE_FOLDER = re.compile(r"(stare-)?images?|imgs?|originals?")
 _COULD_BE_FIELD = re.compile(r"(^|[/_. -])(masks?|fov)(/|$)")

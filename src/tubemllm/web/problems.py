@@ -48,6 +48,10 @@ def explain_failures(app: FastAPI) -> None:
     async def abandoned(_: Request, error: ClientDisconnect) -> JSONResponse:
         return problem(400, "The upload was broken off.")
 
+    @app.exception_handler(OSError)
+    async def unstored(_: Request, error: OSError) -> JSONResponse:
+        return problem(500, f"A file could not be read or written: {error.strerror}.")
+
     @app.exception_handler(Exception)
     async def fault(_: Request, error: Exception) -> JSONResponse:
         return problem(500, "TubeMLLM failed on this request. Its terminal shows the cause.")

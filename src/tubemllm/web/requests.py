@@ -1,12 +1,13 @@
 """What the API is sent. A mask is an image file in base64, of the image's size."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from tubemllm.cohort.tables import TableName
 
 Point = tuple[float, float]
+Name = Annotated[str, Field(max_length=1000)]
 
 
 class About(BaseModel):
@@ -29,21 +30,32 @@ class AboutMask(WithMasks):
     warnings: list[str] = Field([], description="Unused: lets `read-mask`'s answer be sent on")
 
 
-class ToAsk(WithMasks):
+class Measuring(WithMasks):
+    is_edit: bool = Field(False, description="The mask is the model's own, corrected")
+    spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
+    between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
+
+    def measuring(self) -> dict[str, Any]:
+        """Return the options of `TubeMLLM.measure` that no other method has."""
+        return {name: getattr(self, name) for name in ("is_edit", "between")}
+
+
+class ToAsk(Measuring):
     prompt: str = Field(examples=["How many loops?"])
     masks: list[Base64Bytes] = Field([], description="A, then B")
     structures: list[str] = Field([], description="What each mask is of. Default: all vessels")
+    names: list[Name] = Field(
+        [], max_length=200, description="Of each mask. A prompt with any further one is declined"
+    )
     before: list[str] = Field([], max_length=50, description="The conversation's earlier prompts")
-    spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
+    shown: str | None = Field(None, description='What "this mask" means: A, B or a structure')
 
 
-class ToMeasure(WithMasks):
+class ToMeasure(Measuring):
     mask: Base64Bytes | None = Field(None, description="Default: the model's own")
-    is_edit: bool = Field(False, description="`mask` is the model's own, corrected")
-    spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
-    between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
 
 
 class ToTabulate(ToMeasure):
     table: TableName = "measurements"
-    name: str = Field("", max_length=1000, description="For the `input` column")
+    name: Name = Field("", description="For the `input` column")
+    mask_name: Name = Field("", description="For the `mask` column")

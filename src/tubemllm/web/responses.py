@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tubemllm import biomarkers
+from tubemllm import biomarkers, domain
 from tubemllm.biomarkers.columns import ZONES
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.stenosis import Occlusion, Profile, Stenosis
+from tubemllm.dialogue import actions
 from tubemllm.dialogue.answers import Value
 from tubemllm.dialogue.chat import Reply
+from tubemllm.dialogue.planning import PAIRS
 from tubemllm.imaging.spacing import Spacing
 from tubemllm.pipeline.segmentation import Segmentation
 from tubemllm.web import inspection
@@ -28,10 +30,22 @@ class Warned(BaseModel):
     warnings: list[str] = Field(description="Codes, which `/api/warnings` explains")
 
 
+class Structure(BaseModel):
+    title: str
+    colour: str
+
+    @classmethod
+    def of(cls, record: domain.Structure) -> Self:
+        word = record.words[0]
+        return cls(title=word[0].upper() + word[1:], colour=f"#{bytes(record.colour).hex()}")
+
+
 class OpenImage(Warned):
     id: str
     width: int
     height: int
+    aspect: float = Field(description="A pixel's height over its width")
+    digest: str = Field(description="The file's SHA-256")
     frame_count: int
     best_frame: int
     spacing: Spacing | None
@@ -43,6 +57,8 @@ class OpenImage(Warned):
             id=key,
             width=width,
             height=height,
+            aspect=picture.aspect,
+            digest=upload.digest,
             frame_count=picture.frame_count,
             best_frame=picture.best_frame(),
             spacing=picture.spacing,
@@ -85,6 +101,7 @@ class Answer(Warned):
     values: list[Value] = Field(description="One for each request in the prompt")
     declined: bool
     drawing: Drawing | None = Field(description="What the model drew in order to reply")
+    about: list[str] = Field(description='What was drawn or read: A, B, "refined A" or structures')
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
@@ -96,6 +113,7 @@ class Answer(Warned):
             declined=reply.declined,
             warnings=reply.warnings,
             drawing=drawing,
+            about=[*dict.fromkeys(each for action in reply.actions for each in _subjects(action))],
         )
 
 
@@ -193,6 +211,15 @@ def mask_text(mask: np.ndarray) -> str:
     """Encode a mask as a 1-bit PNG, in base64."""
     options = [cv2.IMWRITE_PNG_BILEVEL, 1, cv2.IMWRITE_PNG_COMPRESSION, 4]
     return _png_text(mask.view(np.uint8), options)
+
+
+def _subjects(action: actions.Action) -> tuple[str, ...]:
+    if isinstance(action, actions.Refine):
+        return (f"refined {action.subject}",)
+    if isinstance(action, actions.Choose | actions.Score | actions.Say):
+        return actions.GIVEN
+    subject = getattr(action, "structure", getattr(action, "subject", ""))
+    return PAIRS.get(subject, (subject,) if subject else ())
 
 
 def _png_text(pixels: np.ndarray, options: list[int]) -> str:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from tubemllm import biomarkers
 from tubemllm.api import TubeMLLM
 from tubemllm.cohort.tables import encode_table
-from tubemllm.domain import VESSELS
+from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.domain.warnings import SHUTTER_APPLIED, WARNINGS
 from tubemllm.imaging.pixels import to_8_bits
 from tubemllm.imaging.read import open_mask, sample_photograph
@@ -24,6 +24,7 @@ from tubemllm.web.responses import (
     Measurements,
     OpenImage,
     Regions,
+    Structure,
     mask_text,
 )
 from tubemllm.web.store import Store, Upload
@@ -87,10 +88,22 @@ def warnings() -> dict[str, str]:
     return WARNINGS
 
 
+@router.get("/structures")
+def structures() -> dict[str, Structure]:
+    """What the model can draw, by name."""
+    return {name: Structure.of(record) for name, record in STRUCTURES.items()}
+
+
 @router.post("/images", openapi_extra=RAW_BODY)
 def open_image(content: File, store: Images) -> OpenImage:
     """Keep an image or a cine in memory, under an id."""
     return OpenImage.of(*store.add(content))
+
+
+@router.get("/images/{image}")
+def describe_image(image: str, upload: Image) -> OpenImage:
+    """The same again, of an image that is still open."""
+    return OpenImage.of(image, upload)
 
 
 @router.delete("/images/{image}", status_code=204)
@@ -123,9 +136,18 @@ def refine(model: Model, upload: Image, asked: AboutMask) -> Drawing:
 @router.post("/images/{image}/ask")
 def ask(model: Model, upload: Image, asked: ToAsk) -> Answer:
     """Any request about the image and up to two masks, alone or in a conversation."""
-    options = {"spacing": asked.spacing or None, "structures": asked.structures, **_options(asked)}
-    chat = model.chat(upload.picture, *asked.masks, **options)
+    chat = model.chat(
+        upload.picture,
+        *asked.masks,
+        structures=asked.structures,
+        names=asked.names,
+        spacing=asked.spacing or None,
+        measuring=asked.measuring(),
+        **_options(asked),
+    )
     chat.recall(asked.before)
+    if asked.shown:
+        chat.look_at(asked.shown)
     return Answer.of(chat.send(asked.prompt))
 
 
@@ -175,7 +197,6 @@ def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Me
         upload.picture,
         asked.mask,
         spacing=asked.spacing or None,
-        between=asked.between,
-        is_edit=asked.is_edit,
+        **asked.measuring(),
         **_options(asked),
     )

@@ -1,5 +1,6 @@
 """Keeps the open images in memory, under ids that cannot be guessed and within the limits."""
 
+import hashlib
 import secrets
 import threading
 from collections import OrderedDict
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from starlette.exceptions import HTTPException
 
 from tubemllm.errors import InputError
+from tubemllm.imaging.decode import TOO_LARGE
 from tubemllm.imaging.picture import Picture, open_picture
 
 MEGABYTE = 10**6
@@ -39,6 +41,7 @@ class Upload:
     picture: Picture
     shape: tuple[int, ...]  # height and width
     size: int  # bytes
+    digest: str  # of the file
 
 
 class Store:
@@ -77,25 +80,31 @@ class Store:
 
     def _opened(self, content: bytes) -> Upload:
         limits, shape = self._limits, list[int]()
+        limit = f"the page takes up to {limits.pixels / 10**6:g} megapixels"
 
         def admit(width: int, height: int) -> None:
             if height * width > limits.pixels:
                 raise TooLargeError(
-                    f"it has {width}×{height} pixels, and the page takes up to "
-                    f"{limits.pixels / 10**6:g} megapixels. The command line takes more"
+                    f"it has {width}×{height} pixels, and {limit}. The command line takes more"
                 )
             if not shape:
                 waiting.enter_context(self.turn(height, width))
             shape[:] = height, width
 
         with ExitStack() as waiting:
-            picture = open_picture(content, check_size=admit)
+            try:
+                picture = open_picture(content, check_size=admit)
+            except InputError as error:
+                if TOO_LARGE not in str(error):
+                    raise
+                # Pillow refuses the very largest before their size can be checked.
+                raise TooLargeError(str(error).replace(TOO_LARGE, limit)) from None
             # Every frame counts, because a deflated cine is held inflated.
             size = len(content) + 3 * shape[0] * shape[1] * (picture.frame_count - 1)
             self._require_room(size)
             pixels = picture.pixels()
         self._require_room(size := size + pixels.nbytes)
-        return Upload(picture, pixels.shape[:2], size)
+        return Upload(picture, pixels.shape[:2], size, hashlib.sha256(content).hexdigest())
 
     def _require_room(self, size: int) -> None:
         if size > (room := self._limits.stored_bytes):

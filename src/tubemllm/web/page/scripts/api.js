@@ -4,16 +4,27 @@ const GONE = 410;
 const UNREACHABLE =
   "TubeMLLM did not answer. Check that “tubemllm serve” is running and that the file has not " +
   "moved. Your masks are still here, and can be downloaded.";
+const FORGOTTEN = "TubeMLLM holds this image no longer. Open its file again: your work is kept.";
 
 export async function send(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => {
     throw new Error(UNREACHABLE);
   });
   if (response.ok) return response;
-  throw Object.assign(new Error((await response.json()).message), { status: response.status });
+  const { status } = response;
+  const unexplained = `TubeMLLM failed with status ${status}. Its terminal shows the cause.`;
+  const { message = unexplained } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(status === GONE ? FORGOTTEN : message), { status });
 }
 
-const meanings = await (await send("warnings")).json();
+export const withJson = (fields, method = "POST") => ({
+  method,
+  headers: { "Content-Type": "application/json" },
+  body: JSON.stringify(fields),
+});
+
+const fetchJson = async (path) => (await send(path)).json();
+export const [meanings, structures] = await Promise.all(["warnings", "structures"].map(fetchJson));
 
 /** A sentence for each of a result's warnings. */
 export const warningsOf = (result) => result.warnings.map((code) => meanings[code]);
@@ -32,21 +43,18 @@ export async function sendAbout(study, path, options) {
   try {
     return await send(`images/${id}/${path}`, options);
   } catch (error) {
-    if (error.status !== GONE || study.isClosed) throw error;
+    if (error.status !== GONE || study.isClosed || !study.reopen) throw error;
   }
   if (study.id === id) {
-    study.resending ??= upload(study.file).finally(() => (study.resending = null));
+    study.resending ??= study.reopen().finally(() => (study.resending = null));
     study.id = (await study.resending).id;
   }
   return send(`images/${study.id}/${path}`, options);
 }
 
 export function post(sheet, route, fields = {}) {
-  return sendAbout(sheet.study, route, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ frame: sheet.frame, modality: sheet.study.modality, ...fields }),
-  });
+  const about = { frame: sheet.frame, modality: sheet.study.modality };
+  return sendAbout(sheet.study, route, withJson({ ...about, ...fields }));
 }
 
 export const call = async (sheet, route, fields) => (await post(sheet, route, fields)).json();

@@ -5,12 +5,22 @@ import { $, clamp } from "./dom.js";
 const MARGIN = 10;
 const LARGEST_SCALE = 32;
 
-export const camera = { x: 0, y: 0, scale: 1, isFitted: true, width: 1, height: 1 };
+// `width` and `height` are of the picture once it is stretched until its pixels are square.
+export const camera = {
+  x: 0,
+  y: 0,
+  scale: 1,
+  isFitted: true,
+  width: 1,
+  height: 1,
+  stretch: [1, 1],
+};
 
+export const stretchOf = ({ aspect = 1 }) => [Math.max(1, 1 / aspect), Math.max(1, aspect)];
 export const centre = () => [$("canvas").clientWidth / 2, $("canvas").clientHeight / 2];
 export const toImage = ([x, y]) => [
-  (x - camera.x) / camera.scale - 0.5,
-  (y - camera.y) / camera.scale - 0.5,
+  (x - camera.x) / camera.scale / camera.stretch[0] - 0.5,
+  (y - camera.y) / camera.scale / camera.stretch[1] - 0.5,
 ];
 
 function fittingScale() {
@@ -19,7 +29,9 @@ function fittingScale() {
 }
 
 /** Keeps a picture of this size fitted, until the user zooms or pans. */
-export function frame({ width, height }) {
+export function frame(picture, stretch) {
+  const [width, height] = [picture.width * stretch[0], picture.height * stretch[1]];
+  camera.stretch = stretch;
   if (width !== camera.width || height !== camera.height)
     Object.assign(camera, { width, height, isFitted: true });
   if (!camera.isFitted) return;

@@ -18,6 +18,15 @@ function ticks(last, most) {
   );
 }
 
+/** The stretches without a diameter, each from the point before it to the one after. */
+function gaps(diameters) {
+  const marks = diameters.map((diameter) => (diameter === null ? "-" : "o")).join("");
+  return [...marks.matchAll(/-+/g)].map(({ index, 0: run }) => [
+    Math.max(0, index - 1),
+    Math.min(diameters.length - 1, index + run.length),
+  ]);
+}
+
 /** `size` is a pixel's, in `unit`. */
 export function chart(
   { distances, diameters, reference, stenosis },
@@ -37,6 +46,16 @@ export function chart(
     values.map((value, i) => (value === null ? "" : step(value, i, values))).join("");
   const narrowest = stenosis && `M${x(stenosis.distance)} ${y(0)}V${y(stenosis.minimal_diameter)}`;
   return [
+    ...gaps(diameters).map(([from, to]) => {
+      const [left, right] = [x(distances[from]), x(distances[to])];
+      return shape("rect", {
+        class: "gap",
+        x: left,
+        y: TOP,
+        width: right - left,
+        height: y(0) - TOP,
+      });
+    }),
     ...ticks(widest * size, 4).flatMap((tick) => [
       shape("path", { class: "grid", d: `M${LEFT} ${y(tick / size)}H${width - RIGHT}` }),
       shape(

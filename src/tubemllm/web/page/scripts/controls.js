@@ -22,7 +22,7 @@ for (const name of ["view", "tool", "tab"]) {
   for (const button of all(`button[data-${name}]`)) {
     button.onclick = () => {
       currentSheet()?.masks.forEach(retryFailures);
-      changed({ [name]: button.dataset[name], isMaskHidden: false, error: "" });
+      changed({ [name]: button.dataset[name], isMaskHidden: false, error: null });
     };
   }
 }
@@ -33,7 +33,6 @@ $("zoom-out").onclick = () => zoom(1 / ZOOM_STEP);
 $("fit").onclick = () => (camera.isFitted = true);
 for (const id of ["zoom-in", "zoom-out", "fit"]) $(id).addEventListener("click", redraw);
 $("opacity").oninput = $("brush-size").oninput = () => changed({ isMaskHidden: false });
-$("dismiss").onclick = () => changed({ error: "" });
 
 function showFile(sheet) {
   const drawing = sheet?.own?.drawing;
@@ -42,7 +41,7 @@ function showFile(sheet) {
     sheet && `${sheet.study.width} × ${sheet.study.height}`,
     sheet?.isGradable && drawing.quality !== null && `quality ${drawing.quality.toFixed(2)}`,
   ];
-  $("file-name").textContent = (state.opening ?? state.study?.file)?.name ?? "";
+  $("file-name").textContent = (state.opening ?? state.study)?.name ?? "";
   $("file-facts").textContent = facts.filter(Boolean).join(" · ");
   const reason = sheet?.shown === sheet?.own && state.tool === "pan" && drawing?.reason;
   $("ungradable").hidden = !reason;
@@ -95,8 +94,6 @@ onChange(() => {
   const [sheet, isOpen] = [currentSheet(), Boolean(state.study || state.opening)];
   $("welcome").hidden = isOpen;
   $("workspace").hidden = $("download").hidden = !isOpen;
-  $("error").hidden = !state.error;
-  fill($("error-text"), [state.error], () => [state.error]);
   $("ask").hidden = state.tab !== "ask";
   $("measurements").hidden = state.tab !== "measurements";
   showFile(sheet);

@@ -1,51 +1,69 @@
-// Requests in words.
+// Requests in words. The page sends what is on the screen, and the server does all the reading.
 
-import { askAbout, isRefinement } from "./attachments.js";
+import { call, warningsOf } from "./api.js";
 import { $, element, fill } from "./dom.js";
-import { choices, exchange, maskButton } from "./messages.js";
-import { changed, currentSheet, onChange } from "./state.js";
+import { exchange, stage } from "./messages.js";
+import { changed, currentSheet, onChange, state } from "./state.js";
 
-function examples({ modality, masks }) {
-  const structures = modality === "fundus" ? ["Only the veins", "Show the optic disc"] : [];
-  // The model judges a mask against its own, so a verdict needs another.
-  const hasOther = masks.some((mask) => mask.origin !== "model" && mask.structure === "vessels");
-  const checks = hasOther
-    ? ["Is this mask good?", "Which of these two is better?"]
-    : ["Is it connected?"];
-  return [...structures, "How many loops?", "Refine this mask", ...checks];
+const RECALLED = 6; // earlier prompts, each of which the model reads again
+
+function examples({ modality, attached }) {
+  const ofImage =
+    modality === "fundus"
+      ? ["Only the veins", "Show the optic disc", "What is the AVR?"]
+      : ["Is it connected?"];
+  const ofMasks = [[], ["Refine this mask", "Is this mask good?"], ["Which mask is better?"]];
+  return [...ofImage, "How many loops?", ...ofMasks[attached.length]];
 }
 
-function describe(masks, sheet) {
-  const frame = sheet.study.frame_count > 1 ? [`Frame ${sheet.frame}`] : [];
-  const names = masks.map(
-    ({ name }, index) => `${masks.length > 1 ? "AB"[index] : "Mask"}: ${name}`,
-  );
-  return [...frame, ...names].join(" · ");
+async function request(sheet, prompt, before) {
+  const { attached, topic } = sheet;
+  const others = sheet.masks.filter((mask) => !attached.includes(mask));
+  const trees = attached.filter((mask) => mask.structure === "vessels");
+  return {
+    prompt,
+    before,
+    shown: topic && ("AB"[attached.indexOf(topic)] ?? topic.structure),
+    structures: attached.map((mask) => mask.structure),
+    names: [...attached, ...others].map((mask) => (mask.origin === "model" ? "" : mask.name)),
+    spacing: sheet.study.givenSpacing,
+    is_edit: trees.length > 0 && trees.every((mask) => mask.isTheModels),
+    masks: await Promise.all(attached.map((mask) => mask.base64())),
+  };
 }
 
-async function reply(sheet, prompt) {
-  const shown = sheet.shown;
-  const turn = await askAbout(sheet, prompt);
-  const {
-    masks,
-    answer: { text, drawing, declined },
-  } = turn;
-  const parts = [element("p", {}, text), !declined && element("small", {}, describe(masks, sheet))];
-  // To judge masks the model draws the vessels for itself, which is not what was asked for.
-  const isForItself = masks.length > 0 && drawing?.structure === "vessels" && !isRefinement(turn);
-  if (drawing?.status !== "ok" || isForItself) return parts;
-  const parent = isRefinement(turn) ? masks[0] : undefined;
-  const mask = await sheet.addDrawing(drawing, parent);
-  if (mask === shown) return parts;
-  if (sheet.shown === shown) sheet.shown = mask;
-  if (!parent)
-    return [...parts, choices(maskButton(`Show ${mask.name.toLowerCase()}`, mask, "mask"))];
-  const stages = [
-    ["Before", parent, "mask"],
-    ["After", mask, "mask"],
-    ["Changes", mask, "changes"],
+async function reply(sheet, prompt, before) {
+  const { shown, attached } = sheet;
+  const version = shown.facts;
+  const answer = await call(sheet, "ask", await request(sheet, prompt, before));
+  const { about, drawing } = answer;
+  const given = (subject) => attached["AB".indexOf(subject.replace("refined ", ""))];
+  const parent = about.filter((subject) => subject.startsWith("refined ")).map(given)[0];
+  const isDrawn = drawing?.status === "ok" && drawing.components > 0;
+  const drawn = isDrawn && (await sheet.addDrawing(drawing, parent));
+  const isShown = shown.origin === "model" && shown.structure === about[0];
+  const meant = drawn || (about.length === 1 && (isShown ? shown : given(about[0])));
+
+  // The user may have moved on in the meantime, or be in the middle of a stroke.
+  if (sheet.shown === shown && shown.facts === version && !state.isDrawing) {
+    if (meant && sheet.masks.includes(meant)) sheet.show(meant);
+    else if (about.length) sheet.topic = null;
+  }
+  const captions = [
+    sheet.study.frame_count > 1 && `Frame ${sheet.frame}`,
+    ...about.filter(given).map((subject) => `${subject.at(-1)}: ${given(subject).name}`),
+    drawn && `Mask: ${drawn.name}`,
   ];
-  return [...parts, choices(...stages.map((stage) => maskButton(...stage)))];
+  const stages =
+    drawn && parent
+      ? [stage("Before", parent), stage("After", drawn), stage("Changes", drawn, "changes")]
+      : [drawn && drawn !== shown && stage("Show", drawn)];
+  return {
+    texts: [answer.text, ...(answer.declined ? [] : warningsOf(answer))],
+    caption: answer.declined ? "" : captions.filter(Boolean).join(" · "),
+    stages: stages.filter(Boolean),
+    prompt,
+  };
 }
 
 let earlier = Promise.resolve();
@@ -54,7 +72,11 @@ function ask(prompt) {
   const sheet = currentSheet();
   // A request may be about the mask that the one before it is still drawing.
   const waitedFor = earlier;
-  earlier = exchange(prompt, () => waitedFor.then(() => reply(sheet, prompt)));
+  earlier = exchange(sheet.study, prompt, async () => {
+    await waitedFor;
+    const before = sheet.study.messages.flatMap((message) => message.prompt ?? []);
+    return reply(sheet, prompt, before.slice(-RECALLED));
+  });
 }
 
 $("composer").onsubmit = (event) => {
@@ -66,29 +88,26 @@ $("composer").onsubmit = (event) => {
 
 $("attached-second").onchange = (event) => {
   const sheet = currentSheet();
-  sheet.second = sheet.masks[event.target.value] ?? null;
+  sheet.second = sheet.masks.find((mask) => mask.id === event.target.value) ?? null;
+  if (sheet.topic?.origin !== "model" && !sheet.attached.includes(sheet.topic))
+    sheet.show(sheet.first);
   changed();
 };
 
 onChange(() => {
   const sheet = currentSheet();
-  const isReady = Boolean(sheet?.own);
-  $("send").disabled = !isReady;
-  $("attached").hidden = !isReady;
+  $("send").disabled = !sheet?.own;
   const prompts = sheet?.isGradable ? examples(sheet) : [];
   fill($("examples"), prompts, () =>
     prompts.map((text) => element("button", { onclick: () => ask(text) }, text)),
   );
-  if (!isReady) return;
-  const others = sheet.masks.filter((mask) => mask !== sheet.shown);
-  const option = (mask) => new Option(`and ${mask.name}`, sheet.masks.indexOf(mask));
-  $("attached-first").textContent = sheet.shown.name;
-  $("attached-second").hidden = !others.length;
-  fill($("attached-second"), others, () => [
-    new Option("Compare with…", -1),
-    ...others.map(option),
+  $("attached").hidden = !sheet?.first;
+  if (!sheet?.first) return;
+  const others = sheet.masks.filter((mask) => mask !== sheet.first);
+  $("attached-first").textContent = $("attached-first").title = sheet.first.name;
+  fill($("attached-second"), [...others, ...others.map((mask) => mask.name)], () => [
+    new Option("Compare with…", ""),
+    ...others.map((mask) => new Option(`B: ${mask.name}`, mask.id)),
   ]);
-  $("attached-second").value = others.includes(sheet.second)
-    ? sheet.masks.indexOf(sheet.second)
-    : -1;
+  $("attached-second").value = sheet.second?.id ?? "";
 });

@@ -1,6 +1,7 @@
 // Saving the mask, the frame, the overlay and the tables.
 
 import { post, sendAbout } from "./api.js";
+import { stretchOf } from "./camera.js";
 import { $, all, element } from "./dom.js";
 import { toMeasure } from "./facts.js";
 import { drawScene } from "./scene.js";
@@ -8,12 +9,12 @@ import { action, currentSheet, onChange } from "./state.js";
 
 // Digits are no extension: a DICOM file's name is often numbers and dots.
 const EXTENSION = /(?<=.)\.(?!\d+$)[^.]+$/;
-const OVERLAY_SIDE = 1280;
+const MARKED_SIDE = 1280; // marks on a larger picture are enlarged as from this size
 const LINK_LIFE_MS = 60_000;
 
 function save(blob, { study, frame }, ending) {
   const part = study.frame_count > 1 ? `_frame${String(frame).padStart(4, "0")}` : "";
-  const download = study.file.name.replace(EXTENSION, "") + part + ending;
+  const download = study.name.replace(EXTENSION, "") + part + ending;
   const href = URL.createObjectURL(blob);
   element("a", { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), LINK_LIFE_MS);
@@ -27,15 +28,11 @@ function offer(button, download) {
 }
 
 offer($("save-mask"), async (sheet) => {
-  const mask = sheet.shown;
-  const lastStroke = mask.done.at(-1);
-  // Only a mask of all vessels gets the ending that fine-tuning pairs with the image.
-  save(
-    await mask.file(),
-    sheet,
-    mask.structure === "vessels" ? "_mask.png" : `_${mask.structure}.png`,
-  );
-  mask.lastSaved = lastStroke;
+  const { origin, structure } = sheet.shown;
+  // Only a mask of all vessels gets the word that fine-tuning pairs with the image.
+  const kind = structure === "vessels" ? "mask" : structure;
+  const version = origin === "model" ? "" : `_${origin}${++sheet.study.downloads}`;
+  save(await sheet.shown.file(), sheet, `_${kind}${version}.png`);
 });
 
 offer($("save-frame"), async (sheet) => {
@@ -43,18 +40,23 @@ offer($("save-frame"), async (sheet) => {
 });
 
 offer($("save-overlay"), async (sheet) => {
-  const { width, height } = sheet.study;
-  const scale = OVERLAY_SIDE / Math.max(width, height);
-  const canvas = new OffscreenCanvas(Math.round(width * scale), Math.round(height * scale));
-  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
-  drawScene(context, { x: 0, y: 0, scale }, $("opacity").value / 100);
+  const stretch = stretchOf(sheet.study);
+  const size = [sheet.study.width * stretch[0], sheet.study.height * stretch[1]].map(Math.round);
+  const [canvas, zoom] = [
+    new OffscreenCanvas(...size),
+    Math.max(1, Math.max(...size) / MARKED_SIDE),
+  ];
+  const context = canvas.getContext("2d");
+  context.scale(zoom, zoom);
+  drawScene(context, { x: 0, y: 0, scale: 1 / zoom, stretch }, $("opacity").value / 100);
   save(await canvas.convertToBlob({ type: "image/jpeg", quality: 0.92 }), sheet, "_overlay.jpg");
 });
 
 for (const button of all("[data-table]")) {
   offer(button, async (sheet) => {
     const { table } = button.dataset;
-    const asked = { ...(await toMeasure(sheet.measured)), table, name: sheet.study.file.name };
+    const names = { name: sheet.study.name, mask_name: sheet.measured.name };
+    const asked = { ...(await toMeasure(sheet.measured)), table, ...names };
     save(await (await post(sheet, "table", asked)).blob(), sheet, `_${table}.csv`);
   });
 }

@@ -3,10 +3,16 @@
 
 import { call } from "./api.js";
 import { decodeLevels } from "./png.js";
-import { changed, report, state } from "./state.js";
+import { beforeChange, changed, state } from "./state.js";
 
 const LABEL_STEP = 16;
 const PAUSE_MS = 300; // after an edit, in case another follows
+
+let failure;
+beforeChange(() => (failure = undefined));
+
+/** Why a fact is missing that the page needs now, if one is. */
+export const failedFact = () => failure;
 
 function fact(mask, key, fetchIt) {
   const facts = mask.facts;
@@ -20,8 +26,7 @@ function fact(mask, key, fetchIt) {
           if (state.isDrawing) facts.delete(key);
           else entry.value = await fetchIt();
         } catch (error) {
-          entry.hasFailed = true;
-          if (!mask.sheet.study.isClosed) report(error);
+          entry.failure = error;
         }
         entry.isPending = false;
         changed();
@@ -30,13 +35,14 @@ function fact(mask, key, fetchIt) {
     );
     changed();
   }
+  failure ??= facts.get(key)?.failure;
   return facts.get(key)?.value;
 }
 
 export const isAwaited = (mask) => [...mask.facts.values()].some((entry) => entry.isPending);
 
 export function retryFailures(mask) {
-  for (const [key, entry] of mask.facts) if (entry.hasFailed) mask.facts.delete(key);
+  for (const [key, entry] of mask.facts) if (entry.failure) mask.facts.delete(key);
 }
 
 export function regionsOf(mask) {

@@ -3,7 +3,7 @@
 import { send } from "./api.js";
 import { $ } from "./dom.js";
 import { addMaskFile } from "./given-mask.js";
-import { action, changed, currentSheet } from "./state.js";
+import { action, changed, currentSheet, state } from "./state.js";
 import { openFile } from "./study.js";
 
 $("open").onclick = $("choose").onclick = () => $("image-input").click();
@@ -26,7 +26,7 @@ for (const [kind, take] of [
 }
 
 addEventListener("dragover", (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
+  if (!event.dataTransfer.types.includes("Files") || state.study?.row) return;
   event.preventDefault();
   $("drop").hidden = false;
   $("drop-mask").hidden = !currentSheet()?.own;
@@ -41,6 +41,6 @@ addEventListener("drop", (event) => {
   if (!files.length) return;
   event.preventDefault();
   if (files.length > 1)
-    changed({ error: "Drop one file at a time: the image first, then its mask." });
+    changed({ error: new Error("Drop one file at a time: the image first, then its mask.") });
   else (event.target === $("drop-mask") ? addMaskFile : openFile)(files[0]);
 });

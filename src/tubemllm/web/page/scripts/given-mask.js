@@ -1,9 +1,8 @@
 // Another tool's mask: its breaks, the model's verdict, and its refinement.
 
 import { call, sendAbout, warningsOf } from "./api.js";
-import { element } from "./dom.js";
 import { Mask } from "./mask.js";
-import { choices, exchange, maskButton } from "./messages.js";
+import { exchange, stage } from "./messages.js";
 import { action, changed, currentSheet } from "./state.js";
 
 const VERDICT_PROMPT = "Is this mask good?";
@@ -11,23 +10,28 @@ const UNREFINABLE = ["mask_empty", "mask_does_not_fit"];
 
 export const addMaskFile = action(async (file) => {
   const sheet = currentSheet();
-  const read = await sendAbout(sheet.study, "read-mask", { method: "POST", body: file });
+  const read = await sendAbout(sheet.study, "read-mask", { method: "POST", body: file }).catch(
+    ({ message }) => {
+      throw new Error(`“${file.name}” was not added. ${message}`);
+    },
+  );
   const { mask: encoded, warnings } = await read.json();
+  const earlier = sheet.masks.findLast((mask) => mask.origin === "given");
   const mask = sheet.add(await Mask.decode(sheet, encoded, { name: file.name, origin: "given" }));
-  sheet.shown = mask;
+  if (earlier) [sheet.first, sheet.second] = [earlier, mask];
+  sheet.show(mask);
   changed({ view: "faults", tab: "ask", isMaskHidden: false });
-  await exchange(`Check ${file.name}`, async () => {
+  await exchange(sheet.study, `Check ${mask.name}`, async () => {
     const verdict = await call(sheet, "ask", { prompt: VERDICT_PROMPT, masks: [encoded] });
-    const notes = [{ warnings }, verdict].flatMap(warningsOf);
-    const said = [verdict.text, ...new Set(notes)].map((text) => element("p", {}, text));
+    const texts = [verdict.text, ...new Set([{ warnings }, verdict].flatMap(warningsOf))];
     const isUnfit = verdict.warnings.some((code) => UNREFINABLE.includes(code));
-    if (!sheet.isGradable || isUnfit) return said;
+    if (!sheet.isGradable || isUnfit) return { texts };
     const refined = await sheet.addDrawing(await call(sheet, "refine", { mask: encoded }), mask);
     const stages = [
-      ["Before", mask, "faults"],
-      ["After refinement", refined, "faults"],
-      ["Changes", refined, "changes"],
+      stage("Before", mask, "faults"),
+      stage("After refinement", refined, "faults"),
+      stage("Changes", refined, "changes"),
     ];
-    return [...said, choices(...stages.map((stage) => maskButton(...stage)))];
+    return { texts, stages };
   });
 });

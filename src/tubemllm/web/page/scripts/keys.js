@@ -1,4 +1,4 @@
-// The keyboard. A button with `data-key` is pressed by that key.
+// The keyboard. A button with `data-key` is pressed by that key, while the viewer has the focus.
 
 import { continueStroke, endStroke, takeBack } from "./brush.js";
 import { centre, pan, toImage } from "./camera.js";
@@ -12,21 +12,27 @@ const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowD
 const COMMANDS = {
   h: () => (state.isMaskHidden = !state.isMaskHidden),
   n(sheet) {
-    sheet.shown = sheet.masks[(sheet.masks.indexOf(sheet.shown) + 1) % sheet.masks.length];
+    if (sheet.shown)
+      sheet.show(sheet.listed[(sheet.listed.indexOf(sheet.shown) + 1) % sheet.listed.length]);
   },
   "[": () => $("brush-size").stepDown(2),
   "]": () => $("brush-size").stepUp(2),
   ",": ({ study }) => showFrame(study.wantedFrame - 1),
   ".": ({ study }) => showFrame(study.wantedFrame + 1),
   "/"() {
+    if (state.study.row) return;
     changed({ tab: "ask" });
     queueMicrotask(() => $("prompt").focus());
   },
 };
 
+/** Outside the viewer, a letter is the start of a request. */
+const isTyping = ({ key, target }) =>
+  /^\S$/u.test(key) && !$("viewer").contains(target) && $("prompt").checkVisibility();
+
 addEventListener("keydown", (event) => {
   const [key, sheet] = [event.key.toLowerCase(), currentSheet()];
-  if ($("unsaved").open) return;
+  if ($("question").open) return;
   if (key === "escape" && !document.querySelector(":popover-open")) $("canvas").focus();
   if (event.target.matches("input:not([type]), select")) return;
   const isCommand = (event.ctrlKey || event.metaKey) && !event.altKey; // both together are AltGr
@@ -34,7 +40,8 @@ addEventListener("keydown", (event) => {
   if (isCommand && (key === "z" || key === "y"))
     takeBack(event.shiftKey || key === "y" ? "redo" : "undo");
   else if (isCommand || state.isDrawing) return;
-  else if (button && !button.hidden && (sheet || button.checkVisibility())) {
+  else if (isTyping(event)) return $("prompt").focus();
+  else if (button && (button.checkVisibility() || (sheet && button.closest(".menu")))) {
     button.click();
     if (button.dataset.tool) $("canvas").focus();
   } else if (sheet && key in COMMANDS) COMMANDS[key](sheet);

@@ -7,6 +7,8 @@ import "./files.js";
 import "./keys.js";
 import "./mask-list.js";
 import "./measurements.js";
-import { changed } from "./state.js";
+import "./notice.js"; // last, since it shows what the others could not get
+import { isCorrecting, startCorrecting } from "./correction.js";
+import { startKeeping } from "./kept-list.js";
 
-changed();
+(isCorrecting ? startCorrecting : startKeeping)();

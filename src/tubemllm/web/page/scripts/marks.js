@@ -3,9 +3,12 @@
 const OUTLINE = "#000000b0";
 
 export class Marks {
-  constructor(context, { x, y, scale }) {
+  constructor(context, { x, y, scale, stretch: [across, down] }) {
     Object.assign(this, { context, scale });
-    this.at = ([column, row]) => [x + (column + 0.5) * scale, y + (row + 0.5) * scale];
+    this.at = ([column, row]) => [
+      x + (column + 0.5) * across * scale,
+      y + (row + 0.5) * down * scale,
+    ];
   }
 
   #stroke(path, colour, width, dashes = []) {

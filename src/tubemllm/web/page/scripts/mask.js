@@ -6,27 +6,30 @@ export class Mask {
   facts = new Map(); // what the server has said about these pixels
   done = []; // strokes, each the indices of the pixels that it flipped
   undone = [];
-  lastSaved = undefined; // the last stroke when the mask was downloaded
   #base64 = null;
 
-  /** `origin` is model, given, refined or edited. `drawing` is the server's, if it drew this. */
-  constructor(sheet, pixels, { name, origin, structure = "vessels", parent, drawing }) {
-    Object.assign(this, { sheet, pixels, name, origin, structure, parent, drawing });
+  /** `origin` is model, run, given, refined or edited. `drawing` is the server's, if it drew this. */
+  constructor(sheet, pixels, { id, name, origin, structure = "vessels", parent, drawing }) {
+    id ??= crypto.randomUUID();
+    Object.assign(this, { sheet, pixels, id, name, origin, structure, parent, drawing });
   }
 
   static async decode(sheet, base64, description) {
     const mask = new Mask(sheet, await decodeLevels(base64, 255), description);
-    mask.#base64 = base64;
+    mask.source = mask.#base64 = base64;
     return mask;
   }
 
   /** The model’s own mask or an edit of it, whose widths are read from the image. */
   get isTheModels() {
-    return this.origin === "model" || (this.origin === "edited" && this.parent.isTheModels);
+    return (
+      ["model", "run"].includes(this.origin) ||
+      (this.origin === "edited" && this.parent.isTheModels)
+    );
   }
 
-  get isUnsaved() {
-    return this.done.at(-1) !== this.lastSaved;
+  get root() {
+    return this.parent?.root ?? this;
   }
 
   file() {
@@ -37,13 +40,16 @@ export class Mask {
     return (this.#base64 ??= this.file().then(toBase64));
   }
 
-  editableCopy() {
+  /** Strokes go on a copy, and a mask has one copy only. */
+  editable() {
+    if (this.origin === "edited") return this;
+    const copy = this.sheet.masks.find((mask) => mask.origin === "edited" && mask.parent === this);
     const description = {
       name: `${this.name}, edited`,
       origin: "edited",
       structure: this.structure,
     };
-    return new Mask(this.sheet, this.pixels.slice(), { ...description, parent: this });
+    return copy ?? new Mask(this.sheet, this.pixels.slice(), { ...description, parent: this });
   }
 
   record(stroke) {

@@ -45,7 +45,10 @@ const KINDS = {
 const CAUTION =
   "Look at the picture before using a stenosis: a catheter or an overlap can mimic one.";
 
-const zone = element("select", { ariaLabel: "Region", onchange: () => changed() });
+const zone = element("select", {
+  ariaLabel: "Region",
+  onchange: () => changed({ zone: zone.value }),
+});
 zone.append(
   new Option("Whole field", ""),
   new Option("Zone B", "zone_b_"),
@@ -66,6 +69,11 @@ function read({ values, reasons }, [, name, digits, unit = ""], prefix = "") {
     isKnown: value !== undefined,
   };
 }
+
+const tightest = ({ values }) =>
+  currentSheet().points.length > 1
+    ? "Between your points"
+    : `The tightest of all${values.stenosis_branch ? `, in branch ${values.stenosis_branch}` : ""}`;
 
 function figures(found) {
   const reasons = new Set();
@@ -104,9 +112,11 @@ function figures(found) {
   );
   return [
     ...warningsOf(found).map((text) => element("p", { className: "small" }, text)),
+    element("h3", {}, isFundus ? "In zone B" : tightest(found)),
     element("dl", { className: "headlines" }, ...HEADLINES[found.modality].map(headline)),
     !isFundus && element("p", { className: "small" }, CAUTION),
     element("table", {}, head, ...TREE.map((figure) => row(figure, prefixes))),
+    element("h3", {}, "In the whole field"),
     element(
       "table",
       {},
@@ -130,7 +140,7 @@ function note({ measured, study }) {
 $("spacing").onchange = (event) => {
   state.study.givenSpacing = event.target.value.trim() || null;
   state.study.sheet.masks.forEach(retryFailures);
-  changed({ error: "" });
+  changed({ error: null });
 };
 
 onChange(() => {
@@ -139,12 +149,13 @@ onChange(() => {
   const [found, spacing] = [measurementsOf(sheet), sheet?.study.spacing];
   if (document.activeElement !== $("spacing")) $("spacing").value = sheet?.study.givenSpacing ?? "";
   $("spacing").placeholder = spacing ? `${+spacing.row_mm.toPrecision(3)} mm` : "6um or 0.2mm";
-  $("spacing").disabled = $("modality").disabled = !sheet;
+  $("spacing").disabled = $("modality").disabled = !sheet || Boolean(sheet.study.row);
   $("measured-note").textContent = sheet?.own ? note(sheet) : "";
   const [isWaiting, hadFocus] = [
     !found && sheet?.own && isAwaited(sheet.measured),
     document.activeElement === zone,
   ];
+  zone.value = state.zone;
   fill($("figures"), [found, isWaiting, zone.value], () =>
     found
       ? figures(found)

@@ -35,7 +35,7 @@ export function addPoint(point) {
   )
     return;
   sheet.points = sheet.points.length === 1 ? [...sheet.points, [x, y]] : [[x, y]];
-  changed({ error: "" });
+  changed({ error: null });
 }
 
 export function markProfile(marks, sheet) {
@@ -66,14 +66,14 @@ function summary(sheet, found, profile, { size, unit }) {
       ? " Click two points to choose an artery."
       : "";
   return [
-    `${percent.toFixed(0)}% stenosis`,
+    `${percent.toFixed(0)}% stenosis ${sheet.points.length ? "between your points" : `in branch ${profile.branch}`}`,
     `Lumen ${length(minimal_diameter)}, reference (dashed) ${length(reference_diameter)}.${hint}`,
   ];
 }
 
 $("clear-points").onclick = () => {
   currentSheet().points = [];
-  changed({ error: "" });
+  changed({ error: null });
 };
 $("branch").onchange = (event) => {
   currentSheet().branch = Number(event.target.value);
@@ -100,6 +100,7 @@ onChange(() => {
     profiles.map(({ branch }) => new Option(`Branch ${branch}`, branch)),
   );
   $("branch").value = profile?.branch;
+  $("gaps-note").hidden = !profile?.diameters.includes(null);
   const { width, height } = $("chart").getBoundingClientRect();
   fill($("chart"), [profile, width, height], () =>
     profile ? chart(profile, scale, width, height) : [],

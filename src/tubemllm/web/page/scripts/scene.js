@@ -1,6 +1,6 @@
 // Draws the picture, the mask and the marks.
 
-import { camera, centre, frame, toImage } from "./camera.js";
+import { camera, centre, frame, stretchOf, toImage } from "./camera.js";
 import { WHITE } from "./colours.js";
 import { $ } from "./dom.js";
 import { layer, paintLayer } from "./layer.js";
@@ -17,11 +17,18 @@ export const cursor = { point: null, isAtCentre: false };
 const shownPicture = () => (state.opening ?? state.study)?.picture;
 
 export function drawScene(context, place, opacity) {
-  const [picture, mask] = [shownPicture(), shownMask()];
-  const box = [place.x, place.y, picture.width * place.scale, picture.height * place.scale];
-  const look = mask && opacity ? lookOf(mask) : null;
+  const [picture, mask, [across, down]] = [shownPicture(), shownMask(), place.stretch];
+  const size = [picture.width * across, picture.height * down].map((side) => side * place.scale);
+  const box = [place.x, place.y, ...size];
   context.drawImage(picture, ...box);
-  if (!look) return;
+  if (!mask) return;
+  const [look, marks] = [lookOf(mask), new Marks(context, place)];
+  if (opacity) drawMask(context, mask, look, box, opacity, place.scale);
+  look.mark?.(marks);
+  markProfile(marks, mask.sheet);
+}
+
+function drawMask(context, mask, look, box, opacity, scale) {
   context.save();
   if (look.isGrey) {
     // Colours are hard to tell apart on an orange retina.
@@ -36,13 +43,10 @@ export function drawScene(context, place, opacity) {
   paintLayer(mask, look.layer);
   Object.assign(context, {
     globalAlpha: opacity,
-    imageSmoothingEnabled: place.scale < BLOCKY_SCALE,
+    imageSmoothingEnabled: scale < BLOCKY_SCALE,
   });
   context.drawImage(layer, ...box);
   context.restore();
-  const marks = new Marks(context, place);
-  look.mark?.(marks);
-  markProfile(marks, mask.sheet);
 }
 
 function drawCursor(marks) {
@@ -59,7 +63,7 @@ function draw() {
   );
   const context = Object.assign(canvas, { width, height }).getContext("2d");
   if (!shownPicture()) return;
-  frame(shownPicture());
+  frame(shownPicture(), stretchOf(state.opening ?? state.study));
   context.scale(devicePixelRatio, devicePixelRatio);
   context.imageSmoothingQuality = "medium";
   drawScene(context, camera, state.isMaskHidden ? 0 : $("opacity").value / 100);

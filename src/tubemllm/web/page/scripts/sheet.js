@@ -1,18 +1,20 @@
 // One frame's masks. A cine keeps a sheet for each frame, so moving on loses nothing.
 
-import { call } from "./api.js";
+import { call, structures } from "./api.js";
 import { Mask } from "./mask.js";
-
-const NAMES = { vessels: "Vessels", arteries: "Arteries", veins: "Veins", disc: "Optic disc" };
 
 export class Sheet {
   masks = [];
   own = null; // the model's mask of all vessels
   shown = null;
-  second = null; // a mask that the user attached as B
-  points = []; // the ends of a diameter profile
+  tree = null; // the mask of all vessels that was shown last
+  first = null; // masks A and B of the conversation
+  second = null;
+  topic = null; // the mask that "this" means, or null if the talk has moved on
+  points = []; // of a diameter profile
   branch = null;
   segmenting = null;
+  failure = null; // of the last try to segment it
 
   constructor(study, frame) {
     Object.assign(this, { study, frame });
@@ -26,50 +28,91 @@ export class Sheet {
     return this.own?.drawing.status === "ok";
   }
 
-  /** Measurements are of a whole tree, so they do not follow a mask of the veins or the disc. */
+  /** Measurements are of a whole tree, also while the veins or the disc are shown. */
   get measured() {
-    return this.shown?.structure === "vessels" ? this.shown : this.own;
+    return this.tree ?? this.own;
   }
 
-  get isUntouched() {
-    return this.masks.length <= 1 && !this.points.length;
+  get attached() {
+    return this.first ? [this.first, this.second].filter(Boolean) : [];
+  }
+
+  /** In a review, only the run's mask can be corrected. */
+  get listed() {
+    return this.masks.filter((mask) => !this.study.row || mask !== this.own);
+  }
+
+  get hasWork() {
+    return this.masks.some((mask) => mask.origin !== "model") || this.points.length > 0;
+  }
+
+  /** A mask of the user's becomes A, or B if it is another version of B. */
+  show(mask) {
+    this.shown = this.topic = mask;
+    if (mask.structure === "vessels") this.tree = mask;
+    if (mask.origin === "model" || this.attached.includes(mask)) return;
+    const isOfSecond = mask.root === this.second?.root && mask.root !== this.first?.root;
+    this[isOfSecond ? "second" : "first"] = mask;
   }
 
   segment() {
     const modality = this.study.modality;
+    this.failure = null;
     this.segmenting ??= call(this, "segment")
       .then(async (drawing) => {
         if (modality !== this.study.modality) return;
+        // Kept work may be from another model.
+        if (!this.#twin(drawing)) this.dropModelMasks();
         this.own = await this.addDrawing(drawing);
-        this.shown ??= this.own;
+        if (!this.shown) this.show(this.tree ?? this.own);
       })
+      .catch((error) => (this.failure = error))
       .finally(() => (this.segmenting = null));
     return this.segmenting;
   }
 
+  #twin({ mask, structure }, parent) {
+    const isAlike = (other) => other.drawing?.mask === mask && other.structure === structure;
+    return this.masks.find((other) => isAlike(other) && other.parent === parent);
+  }
+
   /** `parent` is the mask that this one is a refinement of. */
   async addDrawing(drawing, parent) {
-    const isTwin = (mask) => mask.drawing?.mask === drawing.mask && mask.parent === parent;
-    const name = parent ? `${parent.name}, refined` : NAMES[drawing.structure];
+    const name = parent ? `${parent.name}, refined` : structures[drawing.structure].title;
     const origin = parent ? "refined" : "model";
     const description = { name, origin, structure: drawing.structure, parent, drawing };
-    return this.masks.find(isTwin) ?? this.add(await Mask.decode(this, drawing.mask, description));
+    const mask =
+      this.#twin(drawing, parent) ?? this.add(await Mask.decode(this, drawing.mask, description));
+    return Object.assign(mask, { drawing });
   }
 
   add(mask) {
-    const name = mask.name;
-    for (let copy = 2; this.masks.some((other) => other.name === mask.name); copy++) {
-      mask.name = `${name} (${copy})`;
-    }
+    this.rename(mask, mask.name);
     this.masks.push(mask);
     return mask;
   }
 
+  rename(mask, name) {
+    const isTaken = () => this.masks.some((other) => other !== mask && other.name === mask.name);
+    mask.name = name;
+    for (let copy = 2; isTaken(); copy++) mask.name = `${name} (${copy})`;
+  }
+
+  remove(mask) {
+    this.masks = this.masks.filter((other) => other !== mask);
+    for (const role of ROLES) if (this[role] === mask) this[role] = null;
+    if (!this.first) [this.first, this.second] = [this.second, null];
+    if (!this.shown && this.own) this.show(this.measured);
+  }
+
   /** For another kind of image. The user's masks stay. */
   dropModelMasks() {
-    this.masks = this.masks.filter((mask) => mask.origin !== "model");
-    for (const mask of this.masks) mask.facts = new Map();
-    if (!this.masks.includes(this.shown)) this.shown = null;
-    Object.assign(this, { own: null, second: null, points: [] });
+    this.own = null;
+    for (const mask of this.masks) {
+      if (mask.origin === "model") this.remove(mask);
+      else mask.facts = new Map();
+    }
   }
 }
+
+export const ROLES = ["shown", "tree", "first", "second", "topic"];

@@ -6,15 +6,17 @@ export const state = {
   view: "mask",
   tool: "pan",
   tab: "ask",
+  zone: "", // the start of its columns' names
   isMaskHidden: false,
   isDrawing: false,
-  error: "",
+  error: null,
 };
 
 const listeners = [];
 let isQueued = false;
 
 export const onChange = (listener) => listeners.push(listener);
+export const beforeChange = (listener) => listeners.unshift(listener);
 
 export function changed(updates = {}) {
   Object.assign(state, updates);
@@ -28,12 +30,12 @@ export function changed(updates = {}) {
 
 export const currentSheet = () => (state.opening ? undefined : state.study?.sheet);
 export const shownMask = () => currentSheet()?.shown;
-export const report = (error) => changed({ error: error.message });
+const report = (error) => changed({ error });
 
 /** Wraps what a user starts, so that its failure becomes a sentence in the page. */
 export function action(run) {
   return async (...inputs) => {
-    changed({ error: "" });
+    changed({ error: null });
     try {
       await run(...inputs);
     } catch (error) {

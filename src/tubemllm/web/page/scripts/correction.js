@@ -1,0 +1,82 @@
+// The page as the editor of one row of a review. Each change is saved in the output folder.
+
+import { send, withJson } from "./api.js";
+import { $, isSame } from "./dom.js";
+import { Mask } from "./mask.js";
+import { Sheet } from "./sheet.js";
+import { changed, onChange, state } from "./state.js";
+import { openStudy } from "./study.js";
+
+const number = new URLSearchParams(location.search).get("at");
+export const isCorrecting = number !== null;
+const post = async (route, fields) =>
+  (await send(`review/rows/${number}/${route}`, withJson(fields))).json();
+
+let base; // the run's mask
+let saved; // what the saved correction was made from
+let saving = null;
+let failed;
+
+async function withTheRunsMask(study) {
+  const { frame, modality, spacing, structure, mask, is_given, correction } = study.row;
+  const sheet = new Sheet(study, frame);
+  const description = { name: "The run’s mask", origin: is_given ? "given" : "run", structure };
+  base = sheet.add(await Mask.decode(sheet, mask, description));
+  sheet.show(base);
+  if (correction.mask) {
+    const [edit, { pixels }] = [base.editable(), await Mask.decode(sheet, correction.mask, {})];
+    const stroke = [];
+    for (let i = 0; i < pixels.length; i++) if (pixels[i] !== base.pixels[i]) stroke.push(i);
+    edit.pixels = pixels;
+    edit.record(Uint32Array.from(stroke));
+    sheet.show(sheet.add(edit));
+  }
+  sheet.points = correction.between ?? [];
+  Object.assign(study, { modality, givenSpacing: spacing });
+  study.sheets.set(frame, sheet);
+  saved = inputs();
+  return frame;
+}
+
+const editOf = () => base.sheet.masks.find((mask) => mask.parent === base && mask.done.length);
+const inputs = () => [editOf()?.done.at(-1), JSON.stringify(options())];
+const isSaved = () => isSame(saved, inputs());
+
+function options() {
+  const { points, study } = base.sheet;
+  return study.row.is_measured ? { between: points.length > 1 ? points : null } : {};
+}
+
+async function save() {
+  const now = inputs();
+  try {
+    await post("correction", { ...options(), mask: await editOf()?.base64() });
+    saved = now;
+  } catch ({ message }) {
+    failed = now;
+    changed({ error: new Error(`This correction is not saved. ${message}`) });
+  }
+  saving = null;
+  changed();
+}
+
+export function startCorrecting() {
+  document.body.classList.add("correcting");
+  $("back").onclick = async () => {
+    failed = undefined;
+    changed();
+    do await (saving ?? Promise.resolve());
+    while (saving);
+    location.assign(`./${location.search}`);
+  };
+  addEventListener("beforeunload", (event) => base && !isSaved() && event.preventDefault());
+  onChange(() => {
+    if (!state.study) return;
+    const hasFailed = failed && isSame(failed, inputs());
+    if (!isSaved() && !hasFailed && !state.isDrawing) saving ??= save();
+    $("saved").textContent = hasFailed ? "Not saved" : isSaved() ? "Saved" : "Saving…";
+  });
+  changed({ tab: "measurements" });
+  const open = async () => ({ ...(await post("open")), reopen: () => post("open") });
+  openStudy({ name: "this image" }, open, withTheRunsMask);
+}
