@@ -86,11 +86,14 @@ def make_parser() -> argparse.ArgumentParser:
 
     data = command("data", "training", "build TubeMData from labelled images")
     data.add_argument("source", type=Path, metavar="MANIFEST_OR_IMAGES")
-    data.add_argument("masks", nargs="?", type=Path, metavar="MASKS", help="with IMAGES")
+    data.add_argument(
+        "masks", nargs="?", type=Path, metavar="MASKS", help="with IMAGES; or a second manifest"
+    )
     data.add_argument("-o", "--out", type=Path, required=True)
     data.add_argument("--modality", choices=MODALITIES, help="of IMAGES")
     data.add_argument("--samples", type=_count, help="how many to write (default: 300000)")
     data.add_argument("--model", help='a folder or "packaged": an earlier stage, to compare with')
+    data.add_argument("--complete-with", metavar="MODEL", help="to add the labels that are lacking")
     data.add_argument("--seed", type=_count)
     data.add_argument("--network-steps", type=_count, help="for the imperfect masks' networks")
     data.add_argument("--drawn-trees", type=_count, help="synthetic angiograms to add")

@@ -16,13 +16,15 @@ def data(options: Namespace) -> int:
     given = {each.name: getattr(options, each.name, None) for each in fields(tubemdata.Recipe)}
     recipe = tubemdata.Recipe(**{name: v for name, v in given.items() if v is not None})
     if not options.source.is_dir():
-        rows = read_manifest(options.source)
+        paths = filter(None, (options.source, options.masks))
+        rows = [row for path in paths for row in read_manifest(path)]
     elif options.masks and options.modality:
         rows = rows_from_folders(options.source, options.masks, options.modality, recipe.seed)
     else:
         raise InputError("a folder of images needs a folder of masks and --modality")
     model = options.model and TubeMLLM.load(options.model)
-    summary = tubemdata.build(rows, options.out, recipe, model)
+    labeller = options.complete_with and TubeMLLM.load(options.complete_with).model
+    summary = tubemdata.build(rows, options.out, recipe, model, labeller)
     for table in ("images", "samples"):
         print(f"{table:<22}", *(f"{split:>8}" for split in SPLITS))
         for name, counts in summary[table].items():

@@ -19,15 +19,18 @@ SURE = 0.85  # a probability nearer to a half leaves a pixel unlabelled
 FOVEA_DISTANCE = (1.6, 4.2)  # from the disc, in its diameters
 
 
-def complete(source: Source, model: Model) -> None:
-    """Add the structures that the image lacks, as `model_labelled`, where the model is sure."""
+def complete(source: Source, model: Model, flipped: bool = True) -> None:
+    """Add the structures that the image lacks, as `model_labelled`, where the model is sure.
+
+    If `flipped` is set, the masks of a photograph are averaged over four flips.
+    """
     records = [STRUCTURES[name] for name in model.structures]
     names = [record.name for record in records if source.modality in record.modalities]
     lacking = [name for name in names if name not in source.coverage]
     if not lacking:
         return
     # A mirrored retina is the other eye's, but a mirrored heart is nobody's.
-    flips = FLIPS if source.modality == FUNDUS.name else FLIPS[:1]
+    flips = FLIPS if flipped and source.modality == FUNDUS.name else FLIPS[:1]
     quality, beliefs = _average(source, model, names, flips)
     if quality < LEAST_QUALITY:
         return

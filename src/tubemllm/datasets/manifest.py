@@ -1,7 +1,9 @@
 """The list of labelled images that TubeMData is built from."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +18,13 @@ from tubemllm.io.spreadsheet import find_listed, read_table
 SPLITS = ("train", "val", "test")
 REQUIRED_COLUMNS = ("dataset", "modality", "split", "image")
 EYES = ("left", "right")
+# What people call the columns.
+OTHER_NAMES = dict.fromkeys(("patient", "subject", "participant"), "group") | {
+    "mask": "vessels",
+    "label": "vessels",
+    "artery": "arteries",
+    "laterality": "eye",
+}
 OTHER_MODALITIES = ("octa",)  # a manifest may list these; the model is not taught them
 
 
@@ -50,6 +59,7 @@ def read_manifest(path: Path) -> list[Row]:
     )
     if not header:
         raise InputError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}")
+    _refuse_misnamed([name.lower() for name in header], path)
     rows = []
     for number, cells in lines:
         try:
@@ -95,6 +105,19 @@ def require_separate_splits(rows: list[Row]) -> None:
             if len(seen[key]) > 1:
                 places = " and ".join(f"{r.image} ({split})" for split, r in seen[key].items())
                 raise InputError(f"the same {what} is in two splits: {places}")
+
+
+def _refuse_misnamed(header: list[str], path: Path) -> None:
+    """Refuse a column that looks like one of ours that is absent. Others are the user's own."""
+    points = (f"{name}_{axis}" for name in STRUCTURES for axis in "xy")
+    absent = {"group", "segments", "eye", *STRUCTURES} - set(header)
+    for name in sorted(set(header) - {*REQUIRED_COLUMNS, *STRUCTURES, *points}):
+        for word in re.findall("[a-z]+", name):
+            if close := get_close_matches(OTHER_NAMES.get(word, word), absent, 1, 0.8):
+                raise InputError(
+                    f"{path} has a column {name!r}, which is not read: call it {close[0]!r} to "
+                    "use it, or else something unlike that"
+                )
 
 
 def _row(header: list[str], cells: list[str], folder: Path) -> Row:

@@ -12,7 +12,9 @@ import numpy as np
 from tqdm import tqdm
 
 from tubemllm import topology
+from tubemllm.core.model import Model
 from tubemllm.datasets import candidates, networks
+from tubemllm.datasets.completion import complete
 from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.datasets.manifest import Row, require_separate_splits
 from tubemllm.datasets.sources import Source
@@ -37,13 +39,20 @@ class Recipe:
     long_share: float = 0.15
 
 
-def build(rows: list[Row], folder: Path, recipe: Recipe, model: Segmenter | None = None) -> dict:
+def build(
+    rows: list[Row],
+    folder: Path,
+    recipe: Recipe,
+    model: Segmenter | None = None,
+    labeller: Model | None = None,
+) -> dict:
     """Write the folder and return its summary. With no samples, only the sources are prepared.
 
     `model` is an earlier stage of the one to be trained; evidence is measured against its masks.
+    `labeller` completes the labels of the `train` split.
     """
     require_separate_splits(rows)
-    return write(_prepare(rows), folder, recipe, model)
+    return write(_prepare(rows, labeller), folder, recipe, model)
 
 
 def write(
@@ -121,10 +130,13 @@ def _clear(folder: Path) -> None:
     (folder / SOURCES).mkdir(parents=True)
 
 
-def _prepare(rows: list[Row]) -> Iterator[Source]:
+def _prepare(rows: list[Row], labeller: Model | None) -> Iterator[Source]:
     for index, row in enumerate(tqdm(rows, desc="images", disable=None)):
         name = re.sub(r"[^\w-]", "_", f"{row.split}-{index:05}-{row.dataset}-{row.image.stem}")
-        yield Source.prepare(name[:120], row)
+        source = Source.prepare(name[:120], row)
+        if labeller and source.split == "train":
+            complete(source, labeller)
+        yield source
 
 
 def _drawn_sources(count: int, rng: np.random.Generator) -> Iterator[Source]:
@@ -141,7 +153,7 @@ def _facts(
 ) -> list[candidates.Facts]:
     groups = defaultdict(list)
     for source in sources:
-        if "vessels" in source.coverage:
+        if "vessels" in source.coverage.keys() - source.model_labelled:
             groups[source.dataset].append(source)
     reliable = [group for group in groups.values() if has_reliable_topology(group)]
     teachers = [s for group in reliable for s in group if s.split == "train"]

@@ -13,9 +13,10 @@ import numpy as np
 from tubemllm import topology
 from tubemllm.api import TubeMLLM
 from tubemllm.datasets import tubemdata
+from tubemllm.datasets.completion import complete
 from tubemllm.datasets.manifest import Row
 from tubemllm.datasets.sources import Source
-from tubemllm.domain import ARTERIES, DISC, FUNDUS, VEINS, VESSELS
+from tubemllm.domain import FUNDUS, STRUCTURES, VESSELS
 from tubemllm.errors import InputError
 from tubemllm.imaging.read import read_mask
 from tubemllm.models.families import tunable_config
@@ -55,18 +56,24 @@ def finetune(
     ]
     model = TubeMLLM.load(start, device=device, keep_ungradable=True)
     before = _score(model, held_out, modality)
-    config = _config_for(config, sources[:EXAMINED], model, modality)
+    config, is_familiar = _config_for(config, sources[:EXAMINED], model, modality)
     for source in sources:
         source.modality = config.modality
-        if config.structures != (VESSELS.name,):
-            _label_with_model(source, model)
+        if is_familiar:  # what the model draws now is taught too, so that it does not forget how
+            complete(source, model.model, flipped=False)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".finetune-", dir=out.parent) as scratch:
         first, data, run = (Path(scratch) / name for name in ("first", "data", "run"))
         config.save(shutil.copytree(start, first))
         tubemdata.write(sources, data, tubemdata.Recipe(samples=0, drawn_trees=0))
-        train(_settings(minutes), data, run, first, device)
+        train(
+            _settings(minutes, is_familiar and bool(config.backbone_widths)),
+            data,
+            run,
+            first,
+            device,
+        )
         if config.screens_pictures and _rejects_any(run / "model", sources[:EXAMINED]):
             replace(config, screens_pictures=False).save(run / "model")
         shutil.copytree(run / "model", out, dirs_exist_ok=True)
@@ -74,15 +81,16 @@ def finetune(
     return sorted(image for image, _ in held_out), before, after
 
 
-def _settings(minutes: float) -> NanoSettings:
+def _settings(minutes: float, keep_backbone: bool) -> NanoSettings:
     return NanoSettings(
         minutes=minutes,
         learning_rate=1e-3,
         warm_up_steps=10,
         checkpoint_every=10**9,
         validate_every=10**9,
-        crop_sizes=[160],
-        batch_pixels=4 * 160**2,
+        crop_sizes=[192, 192, 192, 384] if keep_backbone else [192],
+        batch_pixels=3 * 192**2,
+        keep_backbone=keep_backbone,
         plain_share=0.8,
         refinement_share=0.08,
         centreline_weight=0.1,
@@ -103,15 +111,18 @@ def _score(model: TubeMLLM, pairs: Sequence[tuple[Path, Path]], modality: str | 
 
 def _config_for(
     config: ModelConfig, sources: list[Source], model: TubeMLLM, modality: str | None
-) -> ModelConfig:
-    """Fit the config to the images: a new kind gets the scale and polarity the network knows."""
+) -> tuple[ModelConfig, bool]:
+    """Fit the config to the images: a new kind gets the scale and polarity the network knows.
+
+    Also returns whether the model knows their kind.
+    """
     drawn = [model.segment(source.image, modality=modality) for source in sources]
     labels = [source.label(VESSELS.name) for source in sources]
     dice = np.median([topology.dice(d.mask, label) for d, label in zip(drawn, labels, strict=True)])
     if dice >= FAMILIAR_DICE:
         modality = Counter(each.modality for each in drawn).most_common(1)[0][0]
-        structures = config.structures if modality == FUNDUS.name else (VESSELS.name,)
-        return replace(config, modality=modality, structures=structures)
+        shown = (name for name in config.structures if modality in STRUCTURES[name].modalities)
+        return replace(config, modality=modality, structures=tuple(shown)), True
     modality = modality or FUNDUS.name
     scales = [max(label.shape) / _mean_width(label) for label in labels]
     width = np.clip(VESSEL_WIDTH * np.median(scales), *FIELD_WIDTHS)
@@ -123,7 +134,7 @@ def _config_for(
         bright_vessels=bool(np.median([*map(_contrast, sources, labels)]) > 0),
         field_width=config.field_width | {modality: config.patch * round(width / config.patch)},
         threshold=config.threshold | {modality: 0.5},
-    )
+    ), False
 
 
 def _mean_width(label: np.ndarray) -> float:
@@ -134,21 +145,6 @@ def _contrast(source: Source, label: np.ndarray) -> float:
     """Measure how much brighter the vessels are than what lies around them."""
     grey = source.image.mean(2)
     return float(((grey - cv2.blur(grey, (31, 31))) * label).sum())
-
-
-def _label_with_model(source: Source, model: TubeMLLM) -> None:
-    """Add the model's own masks of the other structures as labels, so that it keeps them."""
-    pipeline, *_ = model.look(source.image, modality=FUNDUS.name)
-    vessels, (arteries, veins) = (
-        source.label(VESSELS.name),
-        (
-            pipeline.segment(kind, reconnect=False).probability
-            for kind in (ARTERIES.name, VEINS.name)
-        ),
-    )
-    source.add_label(ARTERIES.name, vessels & (arteries >= np.minimum(veins, 0.5)))
-    source.add_label(VEINS.name, vessels & (veins >= np.minimum(arteries, 0.5)))
-    source.add_label(DISC.name, pipeline.segment(DISC.name).mask)
 
 
 def _rejects_any(folder: Path, sources: list[Source]) -> bool:

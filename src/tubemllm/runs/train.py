@@ -46,7 +46,8 @@ def train(
                 build(rows, run.data, Recipe(seed=settings.seed, **needs))
         processes.wait_for_all()
         built = TubeMData(data if data.is_dir() else run.data)
-        Trainer(settings, plan.make_learner(built), run).run(rank)
+        saved = run.model if run.checkpoint.exists() else None
+        Trainer(settings, plan.make_learner(built, saved), run).run(rank)
     if rank == 0 and plan.finish:
         plan.finish(run.model)
 

@@ -56,7 +56,8 @@ class Plan(NamedTuple):
     """How a model family carries out a run."""
 
     origin: Path | None  # the model folder that it starts from
-    make_learner: Callable[[Any], Learner]  # from the TubeMData
+    # From the TubeMData and, if the run goes on from a checkpoint, its model folder so far.
+    make_learner: Callable[[Any, Path | None], Learner]
     needs_samples: bool = True  # otherwise, labelled images are enough
     finish: Callable[[Path], None] | None = None  # makes the model folder ready for inference
 

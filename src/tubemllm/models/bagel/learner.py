@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -54,9 +53,7 @@ def plan(settings: BagelSettings, origin: Path, device: torch.device) -> Plan:
     require_memory(needed, device, "each process", SMALLER)
     if settings.conversations:
         config = replace(config, knows_replies=True, speaks_actions=True)
-    return Plan(
-        origin, partial(BagelLearner, settings, origin=origin, config=config, device=device)
-    )
+    return Plan(origin, lambda data, _: BagelLearner(settings, data, origin, config, device))
 
 
 def _precision(settings: BagelSettings, device: torch.device) -> torch.dtype:

@@ -1,15 +1,15 @@
 """How `nano`, and any model of its build, learns."""
 
-import os
 from collections.abc import Iterator
-from functools import partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from loky import cpu_count
 from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from tubemllm.core.context import Context
@@ -31,6 +31,7 @@ from tubemllm.models.nano.start import add_scale, starting_point
 from tubemllm.models.nano.text_batches import conversation_tokens
 from tubemllm.models.nano.text_objective import TextObjective
 from tubemllm.models.nano.vae_training import train_vae
+from tubemllm.models.nano.vision import ResNetEncoder
 from tubemllm.models.transcripts import reply_loss, transcript
 from tubemllm.pipeline.steps import Pipeline
 from tubemllm.topology.fragments import MASK_STYLES
@@ -47,7 +48,10 @@ def plan(settings: NanoSettings, origin: Path | None, device: torch.device) -> P
         if not is_exported(folder):
             export(folder)
 
-    make_learner = partial(NanoLearner, settings, start_from=origin, device=device)
+    def make_learner(data: TubeMData, saved: Path | None) -> NanoLearner:
+        # A run goes on with its own build, whatever the presets and the packaged model are by now.
+        return NanoLearner(settings, data, saved or origin, device)
+
     return Plan(origin, make_learner, False, finish)
 
 
@@ -61,15 +65,7 @@ class NanoLearner:
         torch.manual_seed(settings.seed)
         self.network, self.tokenizer = starting_point(settings, start_from)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if settings.keep_language:
-            for part in (
-                self.network.transformer,
-                self.network.text_embedding,
-                self.network.text_head,
-            ):
-                part.requires_grad_(False)
-        if settings.prompts_only:
-            self.network.requires_grad_(False).prompt_encoder.requires_grad_(True)
+        self._freeze()
         self.engine = TorchEngine(self.network)
         self.batches = Batches(data.sources("train"), settings, self.network.config, self.tokenizer)
         self.text = TextObjective(self.engine)
@@ -77,7 +73,20 @@ class NanoLearner:
         self._loader: Iterator[Batch] | None = None
         self.held_out = [s for s in data.sources("val") if s.dataset in self.batches.masks.shares]
         self.optimiser = Optimiser(self.network, settings)
-        self._has_fixed_norm = False
+        self._has_fixed_norm = settings.keep_backbone
+
+    def _freeze(self) -> None:
+        settings, network, kept = self.settings, self.network, list[nn.Module]()
+        if settings.keep_language:
+            kept += [network.transformer, network.text_embedding, network.text_head]
+        if settings.keep_backbone and isinstance(network.vision, ResNetEncoder):
+            kept += network.vision.token_layers()
+        if network.config.prompt_encoder and not settings.conversations:
+            kept.append(network.prompt_encoder)  # or its unused weights would still decay
+        for part in kept:
+            part.requires_grad_(False)
+        if settings.prompts_only:
+            network.requires_grad_(False).prompt_encoder.requires_grad_(True)
 
     def begin(self) -> None:
         if self._is_new:
@@ -109,18 +118,11 @@ class NanoLearner:
         if self.device.type == "cpu":
             return self.batches[step]
         if self._loader is None:
-            workers = max(1, len(os.sched_getaffinity(0)) // processes.count() - 2)
-            steps = count(step)
-            self._loader = iter(
-                DataLoader(
-                    self.batches,
-                    None,
-                    sampler=steps,
-                    num_workers=workers,
-                    pin_memory=True,
-                    worker_init_fn=lambda _: os.nice(10),
-                )
+            workers = max(1, cpu_count() // processes.count() - 2)
+            loader = DataLoader(
+                self.batches, None, sampler=count(step), num_workers=workers, pin_memory=True
             )
+            self._loader = iter(loader)
         return next(self._loader)
 
     def _modality_loss(self, thumbnails: Thumbnails) -> Tensor:
@@ -164,12 +166,18 @@ class NanoLearner:
         return {"network": self.network.state_dict(), "optimiser": self.optimiser.state_dict()}
 
     def load_state_dict(self, state: dict) -> None:
+        if state["network"].keys() != self.network.state_dict().keys():
+            return  # its word table has made way for a prompt encoder: the model folder's weights stay
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
 
     def save_model(self, folder: RunFolder) -> None:
-        self.network.save(folder.model)
-        self.tokenizer.save(folder.model)
+        """Write each file whole or not at all, since the run goes on from them."""
+        with TemporaryDirectory(prefix=".", dir=folder.path) as scratch:
+            self.network.save(Path(scratch))
+            self.tokenizer.save(Path(scratch))
+            for file in Path(scratch).iterdir():
+                file.replace(folder.model / file.name)
 
     def _share_norm_statistics(self) -> None:
         processes.average(b for b in self.network.vision.buffers() if b.is_floating_point())

@@ -11,36 +11,13 @@ from numpy.random import Generator
 
 from tubemllm.datasets import appearance, damage
 from tubemllm.datasets.crops import Crop, make_crop
-from tubemllm.datasets.manifest import EYES
 from tubemllm.datasets.sources import Source
 from tubemllm.dialogue.replies import instruction
 from tubemllm.domain import STRUCTURES, VESSELS
 from tubemllm.errors import InputError
-from tubemllm.models.nano.config import CELL
+from tubemllm.models.nano.examples import Example, make_example
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.topology.fragments import MASK_STYLES, mask_style
-
-
-class Example(NamedTuple):
-    """One picture and what is to be drawn of it. A batch stacks each field."""
-
-    image: np.ndarray  # [4, row, column]
-    target: np.ndarray  # [1, row, column], from 0 to 1
-    centreline: np.ndarray
-    occlusion: np.ndarray
-    given: np.ndarray  # [row, column]: the mask to refine
-    is_taught: np.ndarray  # whether the target is known and can be seen
-    # The best Dice that the picture can be credited with: 1, or less for a model's label. It is
-    # −1 without a label.
-    label_quality: np.ndarray
-    is_other: np.ndarray  # a picture of something else
-    eye: np.ndarray  # an index of `EYES`, or −1
-    # At the latent's size, [map, row, column]. A part's target is its share of its whole.
-    map_targets: np.ndarray
-    map_known: np.ndarray
-    part_cover: np.ndarray  # [1, row, column]: where any part is labelled
-    probe_targets: np.ndarray  # at half size, [structure, row, column]
-    probe_known: np.ndarray  # [structure]
 
 
 class MaskBatch(NamedTuple):
@@ -93,7 +70,10 @@ class MaskBatches:
         drawn = [(source, *make(source, size, rng)) for source in sources]
         shift = int(rng.integers(-3, 4)), int(rng.integers(-3, 4))
         drawn += [(s, _moved_copy(crop, shift, rng), *rest) for s, crop, *rest in drawn[:copies]]
-        examples = [self._example(source, crop, name, size) for source, crop, name, _ in drawn]
+        examples = [
+            make_example(source, crop, name, size, self.structures, self.maps)
+            for source, crop, name, _ in drawn
+        ]
         stacked = Example(*map(np.stack, zip(*examples, strict=True)))
         return MaskBatch(stacked, [told for *_, told in drawn], refine, copies, shift)
 
@@ -145,60 +125,10 @@ class MaskBatches:
             style = MASK_STYLES[_damage_label(crop, rng) and rng.random() < 0.3]
         return crop, VESSELS.name, instruction(source.modality, "refined", style)
 
-    def _example(self, source: Source, crop: Crop, structure: str, size: int) -> Example:
-        side = len(crop.pixels)
-        nothing = np.zeros((side, side), np.float32)
-
-        def padded(pictures: Sequence[np.ndarray] | np.ndarray, step: int = 1) -> np.ndarray:
-            kind = bool if len(pictures) and pictures[0].dtype == bool else np.float16
-            whole = np.zeros((len(pictures), size // step, size // step), kind)
-            for plane, picture in zip(whole, pictures, strict=True):
-                plane[: side // step, : side // step] = picture
-            return whole
-
-        cells = {
-            name: _reduce(crop.labels[name], CELL) for name in self.maps if name in crop.labels
-        }
-        blank = _reduce(nothing, CELL)
-        cover = np.max([blank, *(c for n, c in cells.items() if STRUCTURES[n].part_of)], axis=0)
-        targets, known = [blank] * len(self.maps), [blank > 0] * len(self.maps)
-        for index, name in enumerate(self.maps):
-            if name in cells:
-                record = STRUCTURES[name]
-                targets[index] = cells[name] / (cover + 1e-4) if record.part_of else cells[name]
-                known[index] = cover > 0 if record.complement else blank == 0
-                if name in crop.known:
-                    known[index] &= _reduce(crop.known[name].astype(np.float32), CELL) > 0.5
-        is_labelled = structure in crop.labels
-        return Example(
-            image=padded(crop.image),
-            target=padded([crop.labels.get(structure, nothing)]),
-            centreline=padded([crop.centrelines.get(structure, nothing > 0)]),
-            occlusion=padded([crop.occlusion]),
-            given=padded([nothing > 0 if crop.candidate is None else crop.candidate])[0],
-            is_taught=np.array(is_labelled and crop.content != "spoilt"),
-            label_quality=np.float32(
-                source.model_labelled.get(structure, 1) if is_labelled else -1
-            ),
-            is_other=np.array(crop.content == "other"),
-            eye=np.array(EYES.index(crop.eye) if crop.eye and crop.content == "usable" else -1),
-            map_targets=padded(targets, CELL),
-            map_known=padded(known, CELL) * (crop.content != "spoilt"),
-            part_cover=padded([cover], CELL),
-            probe_targets=padded(
-                [_reduce(crop.labels.get(n, nothing), 2) for n in self.structures], 2
-            ),
-            probe_known=np.array([name in crop.labels for name in self.structures]),
-        )
-
 
 def weighted_choice(shares: dict, rng: Generator) -> str:
     odds = np.array(list(shares.values()), float)
     return list(shares)[rng.choice(len(odds), p=odds / odds.sum())]
-
-
-def _reduce(picture: np.ndarray, step: int) -> np.ndarray:
-    return cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
 
 
 def _moved_copy(crop: Crop, shift: tuple[int, int], rng: Generator) -> Crop:

@@ -17,7 +17,8 @@ from tubemllm.models.nano import judgement
 from tubemllm.models.nano.config import CELL
 from tubemllm.models.nano.critical import Faults, Pixels, cleaning_faults, drawing_faults
 from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser, map_logits
-from tubemllm.models.nano.mask_batches import Example, MaskBatch
+from tubemllm.models.nano.examples import Example
+from tubemllm.models.nano.mask_batches import MaskBatch
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.training.flow_matching import add_noise, draw_noise, flow_loss, token_weights
@@ -62,7 +63,7 @@ class Objective:
             losses["maps"] = self.settings.map_weight * _mean(map(self._map_loss, steps))
         if self.batch.copies:
             losses["consistency"] = self.settings.consistency_weight * self._difference(steps[-1])
-        if config.judges and not self.batch.is_refinement:
+        if config.judges and not (self.batch.is_refinement or self.settings.keep_backbone):
             answers = judgement.answer_logits(self.engine, self.tokenizer, context.at(text))
             losses["quality"] = JUDGEMENT_WEIGHT * self._quality_loss(answers.quality, steps[-1])
             eyes = self.examples.eye.long()

@@ -23,7 +23,7 @@ class NanoSettings(RunSettings):
     """The benchmark's baselines take their crops and their budget from these too."""
 
     preset: str = "nano"
-    prompt_encoder: str = ""  # a BERT's repository or folder; empty starts a tiny one from scratch
+    prompt_encoder: str = ""  # a BERT's repository or folder; empty takes the packaged model's
     prompt_encoder_rate: NonNegative = 0.02  # its learning rate, as a share of the others'
     backbone: str = ""  # a Hugging Face repository with a ResNet-18; empty starts from scratch
     pretrained_rate: NonNegative = 0.3  # the backbone's learning rate, as a share of the others'
@@ -37,6 +37,7 @@ class NanoSettings(RunSettings):
     copy_share: NonNegative = 0.0  # of the crops: moved JPEG copies of others, to be drawn alike
     thumbnails: Count = 0  # in every fifth step, to learn the modality from
     keep_language: bool = False  # freezes the transformer and the text layers
+    keep_backbone: bool = False  # freezes what makes the picture's tokens, and batch norm
     long_prompt_share: NonNegative = 0.08  # of the conversations: they define their terms
     graded_masks: Count = 0  # in each step, with whole pictures, to learn verdicts and counts from
     prompts_only: bool = False  # trains the prompt encoder alone, so no mask or verdict changes

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 
 from tubemllm.core.config import changed
 from tubemllm.dialogue.replies import FIRST_TOKENS
 from tubemllm.domain import STRUCTURES
-from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS, PromptEncoderConfig
-from tubemllm.models.nano.network import Network
+from tubemllm.models.nano.config import PACKAGED_MODEL, PRESETS, ModelConfig, PromptEncoderConfig
+from tubemllm.models.nano.network import PROMPT_WEIGHTS, Network
 from tubemllm.models.nano.prompt_encoder import read_pretrained
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
@@ -30,23 +31,33 @@ def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network
             network.vision.backbone.load_pretrained(settings.backbone)
         tokenizer = Tokenizer(pieces, FIRST_TOKENS, config.reply_slots)
     if settings.conversations and not network.config.prompt_encoder:
-        network, tokenizer = _with_prompt_encoder(network, tokenizer, settings.prompt_encoder)
+        network, tokenizer = _with_prompt_encoder(network, tokenizer, settings)
     network.config = changed(network.config, settings.model)
     return network, tokenizer
 
 
 def _with_prompt_encoder(
-    before: Network, tokenizer: Tokenizer, source: str
+    before: Network, tokenizer: Tokenizer, settings: NanoSettings
 ) -> tuple[Network, Tokenizer]:
-    """Add a pretrained encoder and its word pieces, or a tiny new one. Any word table goes."""
-    sizes = PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2)
+    """Add the named encoder, or the packaged model's, or for `debug` a tiny new one.
+
+    Any word table goes.
+    """
+    source, weights = settings.prompt_encoder, before.state_dict()
+    pieces = (PACKAGED_MODEL / WORD_PIECES).read_text("utf-8")
+    sizes = ModelConfig.load(PACKAGED_MODEL).prompt_encoder
     if source:
-        sizes, pieces, weights = read_pretrained(source)
-        tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, before.config.reply_slots)
+        sizes, pieces, pretrained = read_pretrained(source)
+    tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, before.config.reply_slots)
+    if sizes is None or (settings.preset == "debug" and not source):
+        sizes = PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2)
+    elif not source:  # the connector belongs to the packaged transformer
+        packaged = load_file(PACKAGED_MODEL / PROMPT_WEIGHTS)
+        weights |= {name: each for name, each in packaged.items() if ".connector." not in name}
     network = Network(replace(before.config, prompt_encoder=sizes, word_pieces=0))
-    network.load_state_dict(before.state_dict(), strict=False)
+    network.load_state_dict(weights, strict=False)
     if source:
-        network.prompt_encoder.load_bert(weights)
+        network.prompt_encoder.load_bert(pretrained)
     return network, tokenizer
 
 

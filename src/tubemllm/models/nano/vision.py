@@ -38,6 +38,10 @@ class ResNetEncoder(nn.Module):
         cells = config.patch // COARSEST_STRIDE
         self.connector = nn.Conv2d(widths[-1], config.transformer.width, cells, cells)
 
+    def token_layers(self) -> list[nn.Module]:
+        """List the layers that the picture's tokens depend on."""
+        return [self.backbone, self.top, self.connector]
+
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         stem, *levels = self.backbone(image)
         features = self.top(levels[-1])
