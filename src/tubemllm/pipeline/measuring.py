@@ -15,6 +15,7 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture
 from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.imaging.spacing import GIVEN, Spacing, aspect_of
+from tubemllm.pipeline.coronary import coronary_structures
 from tubemllm.pipeline.segmentation import restore
 from tubemllm.pipeline.squaring import measure_squared
 from tubemllm.pipeline.steps import Pipeline
@@ -53,7 +54,8 @@ def measure(
         options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
     method: Callable[..., Measurements]
     if pipeline.modality == XRAY.name:
-        method, options["between"] = measure_xray, between
+        method = measure_xray
+        options |= coronary_structures(pipeline, between)
     else:
         method = measure_fundus
         options |= fundus_structures(pipeline) if vessels.any() else {}
