@@ -369,6 +369,7 @@ class TubeMLLM:
         frame: int | None = None,
         spacing: Spacing | str | None = None,
         between: Sequence[Sequence[float]] | None = None,
+        catheter: str | Sequence[Any] | None = None,
         is_edit: bool = False,
         threshold: float | None = None,
     ) -> "Measurements":
@@ -386,8 +387,11 @@ class TubeMLLM:
             Of a cine, from 1. The best filled by default.
         spacing : str or Spacing, optional
             A pixel's size, such as "6um". A DICOM file's own by default.
-        between : two (x, y) points, optional
-            On an artery of an angiogram: its profile is taken between them.
+        between : two or more (x, y) points, optional
+            On an artery of an angiogram: its profile is taken through them, in their order.
+        catheter : tuple or str, optional
+            Its French size and two points along it, to find the spacing from:
+            `(6, (120, 40), (135, 95))`, or "6F 120,40 135,95".
         is_edit : bool
             Whether `mask` is the model's own, corrected. Its widths are then read from the image.
         threshold : float, optional
@@ -421,7 +425,7 @@ class TubeMLLM:
             picture, *masks, modality=modality, frame=frame, threshold=threshold
         )
         found = measure(
-            pipeline, picture, frame, next(iter(given), None), spacing, between, is_edit
+            pipeline, picture, frame, next(iter(given), None), spacing, between, is_edit, catheter
         )
         return warned(found, codes)
 

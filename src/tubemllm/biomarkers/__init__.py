@@ -9,6 +9,8 @@ Examples
 from tubemllm.biomarkers.columns import (
     COLUMNS,
     DICTIONARY,
+    LESION_COLUMNS,
+    LESION_DICTIONARY,
     SEGMENT_COLUMNS,
     SEGMENT_DICTIONARY,
     Biomarker,
@@ -22,6 +24,8 @@ from tubemllm.biomarkers.xray import measure_xray
 __all__ = [
     "COLUMNS",
     "DICTIONARY",
+    "LESION_COLUMNS",
+    "LESION_DICTIONARY",
     "SEGMENT_COLUMNS",
     "SEGMENT_DICTIONARY",
     "Biomarker",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tubemllm.domain import FUNDUS, XRAY
+from tubemllm.domain import FUNDUS, TRUNKS, XRAY
 
 ZONES = {"zone_b_": (2, 3), "zone_c_": (2, 5)}  # in disc radii from the disc's centre
 KINDS = {"artery": "arteries", "vein": "veins"}
@@ -87,20 +87,42 @@ IN_ZONES = tuple(
     for zone, (near, far) in ZONES.items()
     for each in (*TREE, *BY_KIND)
 )
+OVER_FRAMES = (
+    _of_xray("median_stenosis_percent", "%", "The lesion's median over the frames of a cine"),
+    _of_xray("stenosis_spread_percent", "%", "The standard deviation of those readings, in points"),
+    _of_xray("stenosis_frames", "", "The frames of those readings, separated by spaces"),
+)
 STENOSIS = (
-    _of_xray("max_stenosis_percent", "%", "The tightest diameter stenosis on any profile"),
+    _of_xray("max_stenosis_percent", "%", "The tightest lesion's diameter stenosis; 0 if none"),
     _of_xray("minimal_lumen_diameter_px", "px", "The diameter at that stenosis"),
     _of_xray("reference_diameter_px", "px", "The healthy diameter expected at that stenosis"),
+    _of_xray("lesion_length_px", "px", "The length over which the artery is narrowed there"),
     _of_xray("stenosis_x_px", "coordinate", "That stenosis's place, from the left"),
     _of_xray("stenosis_y_px", "coordinate", "That stenosis's place, from the top"),
     _of_xray("stenosis_branch", "", "The number of that stenosis's profile"),
+    _of_xray("stenosis_artery", "", "The trunk that it lies on: left_main, lad, lcx or rca"),
+    *OVER_FRAMES,
 )
 BRANCHES = (
-    _of_xray("branches", "count", "Main branches, each of which has a diameter profile"),
-    _of_xray("possible_occlusions", "count", "Places that reconnection bridged"),
-    _of_xray("possible_main_occlusions", "count", "Possible occlusions that lie on a profile"),
+    _of_xray("lesions", "count", "Lesions, each of which has a row in lesions.csv"),
+    _of_xray("ungraded_lesions", "count", "Those of them that have no percentage"),
+    _of_xray("branches", "count", "Trunks and main branches, each of which has a diameter profile"),
+    _of_xray("measured_share", "share", "How much of the profiles' length has a diameter"),
+    *(
+        _of_xray(
+            f"{t.name}_measured_share", "share", f"How much of the {t.words[0]} has a diameter"
+        )
+        for t in TRUNKS
+    ),
+    _of_xray("possible_occlusions", "count", "Stretches of a main artery in which no lumen shows"),
+    _of_xray("possible_main_occlusions", "count", "The same, as none is sought elsewhere"),
 )
-BIOMARKERS = (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES, *STENOSIS, *BRANCHES)
+PROJECTION = (
+    _of_xray("primary_angle_deg", "degrees", "The projection: LAO if positive, RAO if negative"),
+    _of_xray("secondary_angle_deg", "degrees", "Cranial if positive, caudal if negative"),
+)
+CORONARY = (*STENOSIS, *BRANCHES, *PROJECTION)
+BIOMARKERS = (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES, *CORONARY)
 
 OF_SEGMENTS = (
     Biomarker("segment", "", "Its number, as in the GraphML edge s0"),
@@ -118,6 +140,21 @@ OF_SEGMENTS = (
     Biomarker("has_bridge", "", "Whether reconnection drew a part of it"),
     Biomarker("reason", "", "Why a measure is empty"),
 )
+OF_LESIONS = (
+    _of_xray("lesion", "", "Its number, from 1 for the tightest"),
+    _of_xray("artery", "", "The trunk that it lies on; empty on a side branch"),
+    _of_xray("branch", "", "The profile that it lies on"),
+    _of_xray("x_px", "coordinate", "Its tightest place, from the left"),
+    _of_xray("y_px", "coordinate", "Its tightest place, from the top"),
+    _of_xray("distance_px", "px", "The way to that place along the profile"),
+    _of_xray("stenosis_percent", "%", "Its diameter stenosis in the measured frame"),
+    _of_xray("length_px", "px", "The length over which the artery is narrowed"),
+    _of_xray("minimal_lumen_diameter_px", "px", "The diameter at its tightest place"),
+    _of_xray("reference_diameter_px", "px", "The healthy diameter expected there"),
+    _of_xray("confidence", "share", "How likely it is to be a lesion; not calibrated"),
+    *OVER_FRAMES,
+    _of_xray("reason", "", "Why a measure is empty"),
+)
 
 
 def _with_twins(biomarkers: Iterable[Biomarker]) -> dict[str, Biomarker]:
@@ -133,3 +170,5 @@ def _with_twins(biomarkers: Iterable[Biomarker]) -> dict[str, Biomarker]:
 
 DICTIONARY, SEGMENT_DICTIONARY = _with_twins(BIOMARKERS), _with_twins(OF_SEGMENTS)
 COLUMNS, SEGMENT_COLUMNS = tuple(DICTIONARY), tuple(SEGMENT_DICTIONARY)
+LESION_DICTIONARY = _with_twins(OF_LESIONS)
+LESION_COLUMNS = tuple(LESION_DICTIONARY)

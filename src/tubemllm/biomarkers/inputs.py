@@ -1,5 +1,6 @@
 """Checking the arrays and points that `measure_fundus` and `measure_xray` are given."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,10 @@ from tubemllm.imaging.read import require_same_size
 from tubemllm.topology.masks import as_mask
 
 Point = Sequence[float]  # (x, y)
+MOST_POINTS = 50
+_POINT = r"(\d++(?:\.\d++)?)\s*+,\s*+(\d++(?:\.\d++)?)"
+# A comma parts points only beside a bracket, or it could be a decimal one.
+_POINTS = rf"[\s(\[]*+{_POINT}((\s*+[)\]],|[\s;)\]])[\s;(\[]*+{_POINT})++[\s;)\]]*+"
 
 
 def vessel_mask(vessels: np.ndarray) -> np.ndarray:
@@ -57,13 +62,23 @@ def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [path[:, ::-1] for path in paths]
 
 
-def two_points(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
+def parse_points(text: str) -> list[tuple[float, float]]:
+    """Read points such as "120,85 300,210" or "(120, 85); (300, 210)"."""
+    if not re.fullmatch(_POINTS, text):
+        raise InputError(f"{text!r:.200} is not two or more points, such as 120,85 300,210")
+    return [(float(x), float(y)) for x, y in re.findall(_POINT, text)]
+
+
+def points_on(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
+    """Check two or more (x, y) points of an image."""
     try:
         points = np.asarray(between, float)
     except (TypeError, ValueError):
         points = np.empty(0)
-    if points.shape != (2, 2):
-        raise InputError(f"`between` must be two points, each (x, y), not {between!r}")
+    if points.shape[1:] != (2,) or not 2 <= len(points) <= MOST_POINTS:
+        raise InputError(
+            f"`between` must be two points or up to {MOST_POINTS}, each (x, y), not {between!r:.200}"
+        )
     height, width = shape[:2]
     for x, y in points:
         if not (0 <= x <= width and 0 <= y <= height):

@@ -36,6 +36,8 @@ class Measurements:
         Of a photograph.
     profiles, occlusions : list of Profile, list of Occlusion
         Of an angiogram.
+    lesions : list of dict
+        A row for each of an angiogram's, tightest first, whose keys are among `LESION_COLUMNS`.
     mask, quality, status, reason, warnings, spacing
         From `TubeMLLM.measure`: the mask and the spacing that it used, and the picture's grade.
 
@@ -52,7 +54,7 @@ class Measurements:
 
     modality: str
     shape: tuple[int, ...]  # the image's height and width
-    values: dict[str, float | int | None]
+    values: dict[str, Any]
     reasons: dict[str, str] = field(repr=False)
     segments: list[dict[str, Any]] = field(repr=False)
     graph: VesselGraph = field(repr=False)
@@ -61,11 +63,14 @@ class Measurements:
     disc: Disc | None = None
     profiles: list[Profile] = field(default_factory=list, repr=False)
     occlusions: list[Occlusion] = field(default_factory=list)
+    lesions: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    between: list[tuple[float, float]] | None = None  # the points that chose the artery
     mask: np.ndarray | None = field(default=None, repr=False)
     quality: float | None = None
     reason: str = ""  # why the picture is ungradable, if it is
     warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
     spacing: Spacing | None = None  # the one that was used
+    stretch: tuple[float, ...] = field(default=(1, 1), repr=False)  # of the file's x and y
     # What was measured in their place, if the pixels are not square.
     _squared: "Measurements | None" = field(default=None, repr=False)
 

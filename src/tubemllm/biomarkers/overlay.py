@@ -10,18 +10,25 @@ import numpy as np
 from tubemllm.biomarkers import canvas as colours
 from tubemllm.biomarkers.canvas import FAINT, GREY, WHITE, YELLOW, Canvas, Colour
 from tubemllm.biomarkers.columns import ZONES
-from tubemllm.biomarkers.curves import Runs, unit
+from tubemllm.biomarkers.curves import Runs
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.junctions import Junctions
-from tubemllm.biomarkers.stenosis import Occlusion, Profile
-from tubemllm.domain import FUNDUS, XRAY
+from tubemllm.biomarkers.stenosis import Profile
+from tubemllm.biomarkers.walls import axis_of
+from tubemllm.domain import FUNDUS, STRUCTURES, TRUNKS, XRAY
 from tubemllm.imaging.resize import resize
 
 PHOTOGRAPH_SIDE, ANGIOGRAM_SIDE, PLOTS_WIDTH, FOOTER = 1100, 740, 540, 96
 KIND_COLOURS = {"artery": colours.VERMILION, "vein": colours.SKY, None: WHITE}
-BRANCH_COLOURS = (colours.ORANGE, colours.SKY, colours.GREEN, colours.PINK)
-NOTABLE_STENOSIS = 30  # percent; the tightest is marked in any case
+TRUNK_COLOURS = dict(
+    zip(
+        [t.name for t in TRUNKS],
+        [colours.PINK, colours.ORANGE, colours.GREEN, colours.SKY],
+        strict=True,
+    )
+)
+MOST_PLOTS = 4
 FUNDUS_FIGURES = {
     "density": ("Density", ".3f"),
     "calibre": ("Calibre", ".1f"),
@@ -35,9 +42,9 @@ XRAY_FIGURES = {
     "max_stenosis_percent": ("Tightest stenosis, %", ".0f"),
     "minimal_lumen_diameter": ("Minimal lumen", ".1f"),
     "reference_diameter": ("Reference diameter", ".1f"),
-    "branches": ("Main branches", "d"),
+    "median_stenosis_percent": ("Its median over frames, %", ".0f"),
+    "lesions": ("Lesions", "d"),
     "possible_occlusions": ("Possible occlusions", "d"),
-    "possible_main_occlusions": ("Of those, on main branches", "d"),
 }
 
 
@@ -45,7 +52,7 @@ XRAY_FIGURES = {
 class Measured(Protocol):
     """What is drawn of `Measurements`."""
 
-    values: dict[str, float | int | None]
+    values: dict[str, Any]
     reasons: dict[str, str]
     segments: list[dict[str, Any]]
     graph: VesselGraph
@@ -53,7 +60,8 @@ class Measured(Protocol):
     pixel_mm: float | None
     disc: Disc | None
     profiles: list[Profile]
-    occlusions: list[Occlusion]
+    lesions: list[dict[str, Any]]
+    stretch: tuple[float, ...]
 
 
 class _Sheet(Canvas):
@@ -126,55 +134,80 @@ def _fundus(found: Measured, image: np.ndarray) -> np.ndarray:
 def _xray(found: Measured, image: np.ndarray) -> np.ndarray:
     grey = cv2.convertScaleAbs(np.ascontiguousarray(image[..., 1]), alpha=0.85)
     sheet = _Sheet(grey, ANGIOGRAM_SIDE, ANGIOGRAM_SIDE + PLOTS_WIDTH, ANGIOGRAM_SIDE)
-    graph = found.graph
-    points = sheet.at(graph.points)
-    sheet.lines([points[graph.runs.rows(index)] for index in range(len(graph.runs))], GREY)
-    ranked = sorted(found.profiles, key=lambda p: -(p.stenosis.percent if p.stenosis else -1))
-    for rank, profile in enumerate(ranked):
-        colour = BRANCH_COLOURS[rank] if rank < len(BRANCH_COLOURS) else WHITE
-        _outline(sheet, profile, colour, is_tightest=rank == 0)
-    for occlusion in found.occlusions:
-        radius, thickness = (13, 2) if occlusion.branch else (6, 1)
-        sheet.circle(sheet.at((occlusion.x, occlusion.y)), radius, YELLOW, thickness)
+    _pixel_axes(sheet, grey.shape, found.stretch)
+    branches = [lesion["branch"] for lesion in found.lesions]
+    ranked = sorted(found.profiles, key=lambda p: [*branches, p.branch].index(p.branch))
+    for profile in reversed(ranked):
+        _outline(sheet, profile, [row for row in found.lesions if row["branch"] == profile.branch])
 
     left, right = ANGIOGRAM_SIDE + 20, ANGIOGRAM_SIDE + PLOTS_WIDTH - 24
-    height = (ANGIOGRAM_SIDE - 40) / np.clip(len(ranked), 2, len(BRANCH_COLOURS))
-    for rank, (profile, colour) in enumerate(zip(ranked, BRANCH_COLOURS, strict=False)):
+    height = (ANGIOGRAM_SIDE - 40) / np.clip(len(ranked), 2, MOST_PLOTS)
+    for rank, profile in enumerate(ranked[:MOST_PLOTS]):
         box = left, 40 + rank * height, right, 36 + (rank + 1) * height
-        _plot_profile(sheet, box, profile, colour, found.pixel_mm)
+        _plot_profile(sheet, box, profile, found)
     units = "mm" if found.pixel_mm else "px"
-    title = f"Diameter along each branch, in {units}. Dashed: the reference"
+    title = f"Diameter along each artery, in {units}. Dashed: the reference"
     sheet.text((left, 20), title if ranked else found.reasons["max_stenosis_percent"])
-    legend = {"Centreline": GREY, "Stenosis": WHITE, "Possible occlusion, not measured": YELLOW}
+    legend = {"Lesion, between two bars": WHITE, "Lesion that cannot be graded": YELLOW}
     sheet.footer(found, XRAY_FIGURES, legend)
     return sheet.finish()
 
 
-def _outline(sheet: _Sheet, profile: Profile, colour: Colour, is_tightest: bool) -> None:
-    """Draw the walls where they were measured, the branch's number, and its stenosis."""
-    normals = unit(Runs([len(profile.points)]).slope(profile.points))[:, ::-1] * (-1, 1)
-    for side in (-0.5, 0.5):
-        sheet.line(sheet.at(profile.points + side * normals * profile.diameters[:, None]), colour)
-    sheet.line(sheet.at(profile.points), colour)
-    label = sheet.at(profile.points[len(profile.points) * 3 // 4])
-    label = np.add(label, (16, 0)).clip(12, ANGIOGRAM_SIDE - 12)
-    sheet.text(label, str(profile.branch), colour, 16, "mm", halo=True)
-    if (found := profile.stenosis) and (is_tightest or found.percent >= NOTABLE_STENOSIS):
-        centre = sheet.at((found.x, found.y))
-        radius = found.reference_diameter * sheet.scale / 2 + 9
-        sheet.circle(centre, radius, WHITE, 2)
-        place = np.add(centre, (0, -radius - 12)).clip(20, ANGIOGRAM_SIDE - 20)
-        sheet.text(place, f"{found.percent:.0f}%", WHITE, 17, "mm", halo=True)
+def _pixel_axes(sheet: _Sheet, shape: tuple[int, ...], stretch: Sequence[float]) -> None:
+    """Tick the top and the left edge in the file's own pixels, in which points are given."""
+    for along, inward, anchor in (((1, 0), (0, 1), "mt"), ((0, 1), (1, 0), "lm")):
+        factor = np.dot(stretch, along)
+        for tick in _ticks(np.dot(shape[::-1], along) / factor, 11)[1:]:
+            place = sheet.at(np.multiply(along, (tick + 0.5) * factor) - 0.5)
+            sheet.line([place, place + np.multiply(inward, 7)], WHITE)
+            sheet.text(place + np.multiply(inward, 10), f"{tick:g}", WHITE, 11, anchor, halo=True)
 
 
-def _plot_profile(
-    canvas: Canvas, box: Sequence[float], profile: Profile, colour: Colour, pixel_mm: float | None
+def _title_and_colour(profile: Profile) -> tuple[str, Colour]:
+    if not profile.artery:
+        return f"Branch {profile.branch}", GREY
+    title = STRUCTURES[profile.artery].words[0]
+    return title[0].upper() + title[1:], TRUNK_COLOURS[profile.artery]
+
+
+def _outline(sheet: _Sheet, profile: Profile, lesions: list[dict[str, Any]]) -> None:
+    """Draw an artery's walls and its name. At a lesion, bars beside it leave the lumen in sight."""
+    title, colour = _title_and_colour(profile)
+    points, normals = axis_of(profile.points, 4)
+    clear = np.fmax(np.fmax(profile.reference, profile.diameters), 4) / 2 + 5 / sheet.scale
+    walls = profile.diameters / 2
+    for lesion in lesions:
+        away = abs(profile.distances - lesion["distance_px"])
+        row, is_within = away.argmin(), away <= max(lesion["length_px"] / 2, 3)
+        walls = np.where(is_within, np.nan, walls)
+        reach, percent = clear[is_within].max(), lesion["stenosis_percent"]
+        mark = YELLOW if percent is None else WHITE
+        for side in (-reach, reach):
+            sheet.line(sheet.at(points + side * normals)[is_within], mark, 2)
+        text = f"#{lesion['lesion']} " + ("?" if percent is None else f"{percent:.0f}%")
+        _label(sheet, points[row], normals[row], reach, text, mark)
+    for side in (-1, 1):
+        sheet.line(sheet.at(profile.points + side * normals * walls[:, None]), colour)
+    row = len(points) * 2 // 3
+    _label(sheet, points[row], -normals[row], clear[row], title, colour)
+
+
+def _label(
+    sheet: _Sheet, point: np.ndarray, normal: np.ndarray, reach: float, text: str, colour: Colour
 ) -> None:
+    """Write a text beside a vessel, further than `reach` from its axis."""
+    half = np.array([4.6 * len(text), 9])
+    place = sheet.at(point + reach * normal) + normal * (abs(normal) @ half + 4)
+    sheet.text(place.clip(half, ANGIOGRAM_SIDE - half), text, colour, 15, "mm", halo=True)
+
+
+def _plot_profile(canvas: Canvas, box: Sequence[float], profile: Profile, found: Measured) -> None:
     """Plot the diameters in a box, which is its left, top, right and bottom."""
     left, top, right, bottom = np.add(box, (32, 34, 0, -24))
-    size, unit = (pixel_mm, "mm") if pixel_mm else (1.0, "px")
+    size, unit = (found.pixel_mm, "mm") if found.pixel_mm else (1.0, "px")
     longest = max(profile.distances[-1], 1) * size
     widest = 1.1 * np.fmax.reduce(profile.diameters, initial=1) * size
+    title, colour = _title_and_colour(profile)
 
     def place(distances: np.ndarray | float, diameters: np.ndarray | float) -> np.ndarray:
         x = left + (right - left) * np.multiply(distances, size / longest)
@@ -187,23 +220,25 @@ def _plot_profile(
         canvas.text((left - 7, y), f"{tick:g}", size=12, anchor="rm")
     for tick in _ticks(longest, 7):
         canvas.text((place(tick / size, 0)[0], bottom + 12), f"{tick:g}", size=12, anchor="mm")
-    canvas.line(place(profile.distances, np.where(profile.on_bridge, 0, np.nan)), YELLOW, 4)
     is_dash = place(profile.distances, 0)[:, 0] % 12 < 8
     canvas.line(place(profile.distances, np.where(is_dash, profile.reference, np.nan)), GREY)
     canvas.line(place(profile.distances, profile.diameters), colour, 2)
+    for lesion in (row for row in found.lesions if row["branch"] == profile.branch):
+        lumen, mark = lesion["minimal_lumen_diameter_px"], WHITE
+        if lumen is None:
+            lumen, mark = 0, YELLOW
+        spot = place(lesion["distance_px"], lumen)
+        canvas.circle(spot, 3.5, mark, -1)
+        canvas.text(spot - (0, 16), f"#{lesion['lesion']}", mark, 12, "mm", halo=True)
 
     heading = box[1] + 14
-    indent = canvas.text((box[0], heading), f"Branch {profile.branch}", colour, 16) + 14
-    summary = "too little healthy vessel to grade"
-    if found := profile.stenosis:
-        ends = place(found.distance, np.array([found.minimal_diameter, found.reference_diameter]))
-        canvas.line(ends, WHITE)
-        canvas.circle(ends[0], 3.5, WHITE, -1)
+    indent = canvas.text((box[0], heading), title, colour, 16) + 14
+    if tightest := profile.stenosis:
         summary = (
-            f"{found.percent:.0f}% stenosis: lumen {found.minimal_diameter * size:.1f} {unit}, "
-            f"reference {found.reference_diameter * size:.1f} {unit}"
+            f"{tightest.percent:.0f}% stenosis: lumen {tightest.minimal_diameter * size:.1f} {unit}, "
+            f"reference {tightest.reference_diameter * size:.1f} {unit}"
         )
-    canvas.text((box[0] + indent, heading), summary, WHITE)
+        canvas.text((box[0] + indent, heading), summary, WHITE)
 
 
 def _ticks(limit: float, most: int) -> np.ndarray:

@@ -1,31 +1,30 @@
-"""Quantitative angiography: diameter profiles and stenosis."""
+"""Quantitative angiography: each artery's diameters, and its lesions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
-from tubemllm.biomarkers import inputs
-from tubemllm.biomarkers.columns import BRANCHES, STENOSIS
-from tubemllm.biomarkers.curves import norm
+from tubemllm.biomarkers import inputs, lesions
+from tubemllm.biomarkers.arteries import Artery
+from tubemllm.biomarkers.cine import Cine, follow
+from tubemllm.biomarkers.columns import BRANCHES, PROJECTION, STENOSIS
+from tubemllm.biomarkers.findings import Findings
 from tubemllm.biomarkers.graph import VesselGraph, build_graph
-from tubemllm.biomarkers.junctions import Junctions, follow_vessels, read_junctions, rows_along
+from tubemllm.biomarkers.junctions import read_junctions
 from tubemllm.biomarkers.measurements import Measurements, tabulate
-from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
-from tubemllm.biomarkers.stenosis import Profile, find_occlusions, read_profile
+from tubemllm.biomarkers.readings import NO_VESSELS, Missing, all_missing, pixel_size
+from tubemllm.biomarkers.routes import MARKED_TWIG, Roads, Route
+from tubemllm.biomarkers.sections import value_at
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
-from tubemllm.domain import XRAY
+from tubemllm.domain import TRUNKS, XRAY
+from tubemllm.domain.warnings import LESION_NOT_GRADED
+from tubemllm.errors import InputError
 from tubemllm.imaging.spacing import Spacing
 
-# In a coronary frame the thinnest graded vessel is then about 1.5 mm wide.
-GRADED_STEPS = 10
-GRADED_SHARES = 0.4, 0.6  # that limit's own bounds, in the widest branch's diameter
-THINNEST_GRADED = 3.5  # pixels
-MAIN_AREA = 0.15  # of the largest branch's
-SHORTEST_BRANCH = 4  # diameters
 SHARPEST_BEND = 60  # degrees; past it, a thin tip has more likely met a catheter or another vessel
-FORK_REACH = 2.0  # junction radii, within which a fork still widens its parent
-FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
+NO_ANGLES = Missing("the file states no projection angles")
 
 
 def measure_xray(
@@ -37,8 +36,12 @@ def measure_xray(
     spacing: Spacing | None = None,
     widths_from_image: bool = False,
     between: Sequence[inputs.Point] | None = None,
+    arteries: Mapping[str, np.ndarray] | None = None,
+    stenoses: np.ndarray | None = None,
+    cine: Cine | None = None,
+    angles: tuple[float, float] | None = None,
 ) -> Measurements:
-    """Measure an angiogram's vessel tree, the diameters of its main branches, and stenosis.
+    """Measure an angiogram's vessel tree, the diameters of its arteries, and their lesions.
 
     Parameters
     ----------
@@ -49,14 +52,25 @@ def measure_xray(
     field : (H, W) ndarray of bool, optional
         What is in view, for the density. By default, the whole frame.
     bridges : sequence of (N, 2) ndarray, optional
-        Paths of (row, column) that were drawn to close gaps. No width is measured on them.
+        Paths of (row, column) that were drawn to close gaps. One on a main artery in
+        which no lumen shows is a possible occlusion.
     spacing : Spacing, optional
         A pixel's size, as from `tubemllm.imaging.spacing.parse_spacing("6um")`. Each length then
         has a twin in physical units.
     widths_from_image : bool, optional
         Fit widths to the image's green channel, instead of reading them from the mask.
-    between : pair of (x, y), optional
-        Profile only the vessel from one of these points to the other.
+    between : sequence of (x, y), optional
+        Profile only the artery that passes these two or more points, in their order.
+    arteries : dict of ndarray, optional
+        A mask or a probability map of each trunk, by "left_main", "lad", "lcx" or "rca". Any
+        resolution will do, if it covers the whole frame.
+    stenoses : ndarray, optional
+        A mask or a probability map of the lesions, alike. Without it, every dip in diameter that
+        stands out is a lesion.
+    cine : Cine, optional
+        The other frames, through which each lesion is followed if widths are read from the image.
+    angles : pair of float, optional
+        The projection's primary and secondary angle in degrees, which are only passed on.
 
     Returns
     -------
@@ -79,104 +93,110 @@ def measure_xray(
     vessels, pixel_mm = inputs.vessel_mask(vessels), pixel_size(spacing)
     grey = inputs.width_source(vessels, image, widths_from_image)
     paths = inputs.bridge_paths(bridges)
-    points = None if between is None else inputs.two_points(between, vessels.shape)
+    points = None if between is None else inputs.points_on(between, vessels.shape)
+    names = None if arteries is None else _checked_names(arteries)
+    marks = None if stenoses is None else inputs.belief_map(stenoses, "stenoses")
     extent = max(vessels.shape)
     graph = build_graph(vessels, extent, XRAY.name, paths, grey)
     junctions = read_junctions(graph, sharpest_bend=SHARPEST_BEND)
     area = vessels.size if field is None else inputs.mask_like(vessels, field, "field").sum()
     readings = measure_tree(graph, junctions, extent, np.count_nonzero(vessels) / max(1, area))
     readings |= measure_graph(graph, junctions, len(paths))
-
-    is_joint = ~graph.has_own_walls(FORK_REACH) | np.isin(graph.runs.owner, junctions.overlaps)
-    branches: list[np.ndarray] = []
-    thinnest = None
-    ungraded = Missing("no vessel is long and wide enough to have a reference diameter")
-    if not len(graph.runs):
-        ungraded = NO_VESSELS
-    elif points is None:
-        branches, thinnest = _main_branches(graph, junctions, is_joint)
-    elif isinstance(way := _route(graph, points), Missing):
-        ungraded = way
-    else:
-        branches = [way]
-    profiles = [
-        read_profile(number, graph, rows, is_joint, thinnest)
-        for number, rows in enumerate(branches, 1)
-    ]
-    occlusions = find_occlusions(paths, profiles, graph.step)
-    readings |= _tightest(profiles) or all_missing(STENOSIS, ungraded)
-    counts = {"branches": len(profiles), "possible_occlusions": len(occlusions)}
-    counts["possible_main_occlusions"] = sum(each.branch is not None for each in occlusions)
-    readings |= counts if len(graph.runs) else all_missing(BRANCHES, NO_VESSELS)
+    readings |= all_missing(PROJECTION, NO_ANGLES)
+    readings |= dict(zip((each.name for each in PROJECTION), angles or (), strict=False))
 
     branch_of = np.zeros(len(graph.runs), int)
-    for number, rows in enumerate(branches, 1):
-        branch_of[graph.runs.owner[rows]] = number
-    result = tabulate(
+    if not len(graph.runs):
+        readings |= all_missing((*STENOSIS, *BRANCHES), NO_VESSELS)
+        return tabulate(XRAY.name, vessels.shape, readings, graph, junctions, pixel_mm)
+    is_bright = grey is not None and _are_bright(vessels, grey)
+    search = _Search(graph, vessels, 255 - grey if grey is not None and is_bright else grey, names)
+    findings = search.everywhere(marks) if points is None else search.between(points)
+    if cine and grey is not None:
+        graded = findings.graded
+        followed = follow(graded, cine, vessels.shape, is_bright) if graded else []
+        findings = replace(findings, by_frame=dict(zip(graded, followed, strict=True)))
+    for number, route in reversed([*enumerate(search.routes, 1)]):
+        branch_of[graph.runs.owner[route.rows[route.own]]] = number
+    readings |= findings.readings()
+    found = tabulate(
         XRAY.name, vessels.shape, readings, graph, junctions, pixel_mm, branches=branch_of
     )
-    return replace(result, profiles=profiles, occlusions=occlusions)
+    return replace(
+        found,
+        profiles=findings.profiles(),
+        occlusions=findings.occlusions(),
+        lesions=findings.rows(pixel_mm),
+        warnings=[LESION_NOT_GRADED] * any(lesion.ungraded for lesion in findings.lesions),
+    )
 
 
-def _main_branches(
-    graph: VesselGraph, junctions: Junctions, is_joint: np.ndarray
-) -> tuple[list[np.ndarray], float]:
-    """Return each main branch's points, largest branch first, and the least diameter to grade."""
-    diameters, found = np.where(is_joint, np.nan, graph.widths), []
-    for vessel in follow_vessels(graph, junctions):
-        rows = rows_along(graph, vessel)
-        widths = diameters[rows][np.isfinite(diameters[rows])]
-        calibre = float(np.percentile(widths, 75)) if len(widths) > 2 else np.inf
-        if len(widths) * graph.step >= SHORTEST_BRANCH * calibre:
-            first, second = np.array_split(widths, 2)
-            found.append(
-                (widths.sum(), calibre, rows[:: 1 if first.mean() >= second.mean() else -1])
+class _Search:
+    """The search for lesions in one picture: along all main arteries, or between given points."""
+
+    def __init__(
+        self,
+        graph: VesselGraph,
+        vessels: np.ndarray,
+        grey: np.ndarray | None,
+        names: Mapping[str, np.ndarray] | None,
+    ) -> None:
+        self._graph, self._mask, self._grey = graph, vessels * np.uint8(255), grey
+        self._roads, self._names = Roads(graph), names
+        self.routes: list[Route] = []
+
+    def everywhere(self, marks: np.ndarray | None) -> Findings:
+        roads, points = self._roads, self._graph.points
+        shares = {name: self._at(share, points) for name, share in (self._names or {}).items()}
+        order = [trunk.name for trunk in TRUNKS]
+        trunks = sorted(roads.trunks(shares), key=lambda route: order.index(route.artery or ""))
+        is_marked = self._at(marks, points) > 0.5 if marks is not None else points[:, 0] < -np.inf
+        self.routes = trunks + roads.branches(trunks, is_marked)
+        arteries, found = self._traced(), []
+        is_unknown = self._names is not None and not trunks
+        for artery in arteries:
+            beliefs = (
+                None if marks is None else self._at(marks, artery.lumen.centres) * (not is_unknown)
             )
-    found.sort(key=lambda branch: -branch[0])
-    found = [branch for branch in found if branch[0] >= MAIN_AREA * found[0][0]]
-    widest = max((calibre for _, calibre, _ in found), default=0)
-    least, most = (share * widest for share in GRADED_SHARES)
-    thinnest = max(THINNEST_GRADED, float(np.clip(GRADED_STEPS * graph.step, least, most)))
-    return [rows for _, calibre, rows in found if calibre >= thinnest], thinnest
+            share = 1 if marks is None else MARKED_TWIG
+            found += lesions.candidates(artery, beliefs, share * roads.thinnest)
+            if artery.name or self._names is None:
+                found += lesions.blanks(artery, roads.thinnest)
+        listed = lesions.believed(found, marks is not None)
+        why = "no vessel is long and wide enough to have a reference diameter"
+        if is_unknown and not listed:
+            why, arteries, self.routes = "no coronary artery was recognised", [], []
+        return Findings(arteries, listed, Missing(why), self._names is not None)
+
+    def between(self, points: np.ndarray) -> Findings:
+        route = self._roads.through(points)
+        if isinstance(route, Missing):
+            return Findings([], [], route, self._names is not None)
+        own = self._graph.points[route.rows[route.own]]
+        shares = {name: self._at(share, own).mean() for name, share in (self._names or {}).items()}
+        name = next((name for name, share in shares.items() if share > 0.5), None)
+        self.routes = [replace(route, artery=name)]
+        (artery,) = self._traced()
+        found = [*lesions.all_dips(artery), *lesions.blanks(artery, 0), *lesions.steps(artery)]
+        why = Missing("no vessel is long and wide enough to have a reference diameter")
+        listed, tightest = lesions.believed(found, False), lesions.tightest_place(artery)
+        return Findings([artery], listed, why, self._names is not None, tightest, True)
+
+    def _traced(self) -> list[Artery]:
+        return [Artery.along(route, self._graph, self._mask, self._grey) for route in self.routes]
+
+    def _at(self, belief: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return value_at(belief, points, self._mask.shape).astype(float)
 
 
-def _tightest(profiles: list[Profile]) -> Readings:
-    graded = [(profile.stenosis, profile.branch) for profile in profiles if profile.stenosis]
-    if not graded:
-        return {}
-    stenosis, branch = max(graded, key=lambda pair: pair[0].percent)
-    return {
-        "max_stenosis_percent": stenosis.percent,
-        "minimal_lumen_diameter_px": stenosis.minimal_diameter,
-        "reference_diameter_px": stenosis.reference_diameter,
-        "stenosis_x_px": stenosis.x,
-        "stenosis_y_px": stenosis.y,
-        "stenosis_branch": branch,
-    }
+def _checked_names(arteries: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    known = [trunk.name for trunk in TRUNKS]
+    if not isinstance(arteries, Mapping) or set(arteries) - set(known):
+        raise InputError(f"`arteries` must be a dict of masks, by {', '.join(known)}")
+    return {name: inputs.belief_map(share, name) for name, share in arteries.items()}
 
 
-def _route(graph: VesselGraph, between: np.ndarray) -> np.ndarray | Missing:
-    """Return the indices of the points on the shortest way between two (x, y) places."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import dijkstra
-
-    gaps = norm(graph.points - between[:, None])
-    start, stop = gaps.argmin(1)
-    for (x, y), miss in zip(between, (gaps - graph.radii).min(1), strict=True):
-        if miss > FURTHEST_AIM * graph.step:
-            return Missing(f"the point ({x:g}, {y:g}) is not near a vessel")
-
-    count = len(graph.points)
-    places = np.concatenate([graph.points, graph.nodes])
-    onward = np.delete(np.arange(count), graph.runs.last)
-    tails = np.concatenate([onward, graph.end_rows.ravel()])
-    heads = np.concatenate([onward + 1, count + graph.ends.ravel()])
-    lengths = norm(places[tails] - places[heads]) + 1e-6  # 0 would mean no link
-    links = csr_array((lengths, (tails, heads)), shape=(len(places),) * 2)
-    distances, towards_stop = dijkstra(links, False, stop, return_predecessors=True)
-    if np.isinf(distances[start]):
-        return Missing("no vessel joins the two points; it may be occluded")
-    rows = [start]
-    while rows[-1] != stop:
-        rows.append(towards_stop[rows[-1]])
-    return np.array([row for row in rows if row < count])
+def _are_bright(vessels: np.ndarray, grey: np.ndarray) -> bool:
+    """Tell whether vessels are brighter than what is beside them, as on an inverted display."""
+    beside = cv2.dilate(vessels.view(np.uint8), np.ones((7, 7), np.uint8)).view(bool) & ~vessels
+    return bool(beside.any() and grey[vessels].mean() > grey[beside].mean())

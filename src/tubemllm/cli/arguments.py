@@ -38,10 +38,16 @@ def make_parser() -> argparse.ArgumentParser:
     measure.add_argument("--spacing", help="a pixel's size, such as 6um or 0.2mm")
     measure.add_argument(
         "--between",
-        nargs=2,
+        nargs="+",
         type=_point,
         metavar="X,Y",
-        help="profile an artery between two pixels",
+        help="profile the artery that passes these two or more pixels",
+    )
+    measure.add_argument(
+        "--catheter",
+        nargs=3,
+        metavar=("FRENCH", "X,Y", "X,Y"),
+        help="find the spacing from the catheter's size, such as 6F, and two pixels along it",
     )
     _add_threshold(measure)
     _add_cohort_options(measure)
@@ -110,6 +116,7 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--split", choices=("val", "test"), default="val")
     evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
     evaluate.add_argument("--prompts", type=Path, metavar="JSONL", help="for the task wordings")
+    evaluate.add_argument("--cine", type=Path, metavar="FILE", help="for the task cine")
     evaluate.add_argument("--model", help=MODEL_HELP)
 
     benchmark = command("benchmark", "benchmark", "train the baselines, and compare all methods")

@@ -33,6 +33,15 @@ def refine(options: Namespace) -> int:
 def measure(options: Namespace) -> int:
     if options.spacing is not None:
         parse_spacing(options.spacing)
+    if options.between and len(options.between) < 2:
+        raise InputError("--between takes two points or more")
+    if options.catheter:
+        from tubemllm.biomarkers.catheter import as_catheter
+
+        as_catheter(catheter := " ".join(options.catheter))
+        options.catheter = catheter
+        if options.spacing is not None:
+            raise InputError("give --spacing or --catheter, not both")
     return _run(options, _inputs(options), options.mask)
 
 

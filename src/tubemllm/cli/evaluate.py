@@ -4,7 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from tubemllm.api import TubeMLLM
-from tubemllm.benchmark import anatomy, biomarkers, masks, quality, questions
+from tubemllm.benchmark import anatomy, biomarkers, coronary, masks, quality, questions
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import read_prompts, score_wordings, wordings
 from tubemllm.datasets.manifest import read_manifest
@@ -13,6 +13,7 @@ from tubemllm.errors import InputError
 TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
     *("wordings", "agreement", "invariance", "catheter", "steadiness"),
+    *("lesions", "healthy", "narrowings", "cine"),
 )
 
 
@@ -20,6 +21,8 @@ def evaluate(options: Namespace) -> int:
     chosen = options.tasks or TASKS
     if unknown := set(chosen) - set(TASKS):
         raise InputError(f"there is no task {unknown.pop()!r}; choose among {', '.join(TASKS)}")
+    if options.tasks and "cine" in chosen and not options.cine:
+        raise InputError("the task cine needs --cine FILE")
     model, rows = TubeMLLM.load(options.model), read_manifest(options.manifest)
     medians = questions.median_counts(rows) if "counting" in chosen else {}
     tasks: dict[str, Task] = {
@@ -27,6 +30,9 @@ def evaluate(options: Namespace) -> int:
         "structures": partial(anatomy.structures, model),
         "catheter": partial(anatomy.catheter, model),
         "steadiness": partial(anatomy.steadiness, model),
+        "lesions": partial(coronary.lesions, model),
+        "healthy": partial(coronary.healthy, model),
+        "narrowings": partial(coronary.narrowings, model),
         "refinement": partial(masks.refinement, model),
         "judgement": partial(questions.judgement, model),
         "counting": partial(questions.counting, model, medians=medians),
@@ -40,6 +46,8 @@ def evaluate(options: Namespace) -> int:
     if "wordings" in chosen:
         given = options.prompts and read_prompts(options.prompts)
         scores += score_wordings(model, given) if given else wordings(model, options.split)
+    if "cine" in chosen and options.cine:
+        scores += coronary.cine(model, options.cine)
     means = [s for s in scores if not (biomarkers.is_reported_here(s) or s.task in quality.TASKS)]
     print(
         *filter(None, [_report(means), quality.report(scores), biomarkers.report(scores)]), sep="\n"

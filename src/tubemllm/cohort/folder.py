@@ -126,8 +126,12 @@ class OutputFolder:
             return
         columns = ["input", "frame", *table_columns(table)]
         listed = self._listed_columns(columns)
+        blank = [None] * (len(columns) - 2)  # for the columns that an earlier release lacked
         lines = (
-            [row["input"], row.get("frame"), *line, *map(origin.listed.get, listed)]
+            [
+                *(row["input"], row.get("frame"), *line, *blank[len(line) :]),
+                *map(origin.listed.get, listed),
+            ]
             for origin, row in self.rows()
             if "mask" in row
             for line in self.journal.tables(origin.name).get(table, [])

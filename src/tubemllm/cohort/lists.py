@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _FILE = "(file)?(path|name)?s?"
 _UNIT = "(?P<unit>um|mm|microns?|micromet(er|re)s?)"
 _PATH = re.compile(f"(?!names?$|s?$)(full|relative)?(input)?(image|img|photo|picture)?{_FILE}")
 _PER_PIXEL = "(per)?(px|pixel)"
+_CORNERS = {"x1", "y1", "x2", "y2"}
 
 
 class Role(NamedTuple):
@@ -62,6 +64,20 @@ ROLES = {
         r"\d+(\.0)?",
         "call it `frame`, and count from 1",
     ),
+    "between": Role(
+        ("measure",),
+        "between(points)?|(artery|profile)points",
+        "points$|coord|between",
+        r".*\d,\s*\d+\D+\d+.*,.*",
+        "give an image's points in one column `between`, as 120,85 300,210",
+    ),
+    "catheter": Role(
+        ("measure",),
+        "cathetercalibration|calibrationcatheter|calibrateon",
+        "cath",
+        r".*\d,\s*\d+\D+\d+.*,.*",
+        "call it `catheter_calibration`, and give it as 6F 120,40 135,95",
+    ),
     "prompt": Role(("segment", "refine"), "(?!)", "^prompt$", ".+", "use --prompt"),
 }
 
@@ -83,6 +99,8 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
     image = _path_column(columns, path)
     del columns[image]
     roles = {role: _columns_of(role, columns, path) for role in ROLES if _uses(command, role)}
+    if "between" in roles and not roles["between"] and set(map(_key, columns)) >= _CORNERS:
+        raise InputError(f"in {path}, x1 to y2 are not understood: {ROLES['between'].advice}")
     copied = [name for name, cells in columns.items() if cells or name in header]
 
     items = []
@@ -104,7 +122,9 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
         )
         paths = _locate(row[image], path), _locate(mask, path) if mask else None
         listed = {name: row[name] for name in copied}
-        items.append(Item(paths[0], "", paths[1], frame, modality, spacing, listed, problem))
+        item = Item(paths[0], "", paths[1], frame, modality, spacing, listed, problem)
+        points = {role: min(given.get(role, ()), default="") for role in ("between", "catheter")}
+        items.append(replace(item, between=points["between"], catheter=points["catheter"]))
 
     taken = {image: "image"} | {name: role for role in roles for name in roles[role]}
     said = [

@@ -20,6 +20,8 @@ class Item:
     spacing: str = ""
     listed: dict[str, str] = field(default_factory=dict)  # the list's other columns
     problem: str = ""  # why it cannot be run
+    between: str = ""
+    catheter: str = ""
 
     @property
     def input_files(self) -> list[Path]:
@@ -41,7 +43,8 @@ class CohortSettings:
     reconnect: bool = True
     keep_ungradable: bool = False
     spacing: str | None = None
-    between: tuple[Point, Point] | None = None
+    between: tuple[Point, ...] | None = None
+    catheter: str | None = None
     threshold: float | None = None
 
     def __post_init__(self) -> None:
@@ -55,10 +58,14 @@ class CohortSettings:
 
     def digest(self, item: Item | None = None) -> str:
         """Hash all that can change an item's result, but for its files' content."""
-        own = item and (item.frame, item.modality, item.spacing, item.problem)
+        own: tuple | None = item and (item.frame, item.modality, item.spacing, item.problem)
+        if own and item and (item.between or item.catheter):
+            own += (item.between, item.catheter)
         settings = vars(self) | {"model": None}  # the hash says which it is
         if self.threshold is None:
             del settings["threshold"]  # so that the digests of format 1 hold
+        if self.catheter is None:
+            del settings["catheter"]
         return hashlib.sha256(repr((settings, own)).encode()).hexdigest()[:16]
 
 

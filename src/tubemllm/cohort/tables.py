@@ -13,15 +13,15 @@ if TYPE_CHECKING:  # `segment` starts sooner without the biomarkers
     from tubemllm.biomarkers import Measurements
 
 RESULTS = "results.csv"
-TABLES = ("segments", "profiles", "dictionary")  # the further tables of `measure`
-TableName = Literal["measurements", "segments", "profiles"]
+TABLES = ("segments", "profiles", "lesions", "dictionary")  # the further tables of `measure`
+TableName = Literal["measurements", "segments", "profiles", "lesions"]
 
 FIRST_COLUMNS = ("input", "status", "reason", "mask", "overlay", "modality")
 MASK_COLUMNS = ("structure", "components", "loops", "bridges", "dropped_area_px")
 LAST_COLUMNS = ("quality", "frame", "spacing_row_mm", "spacing_column_mm", "spacing_source")
 PROFILE_COLUMNS = (
     *("branch", "x_px", "y_px", "distance_px", "diameter_px", "reference_px", "on_bridge"),
-    *("distance_mm", "diameter_mm", "reference_mm"),
+    *("distance_mm", "diameter_mm", "reference_mm", "artery"),
 )
 MOST_NAMED = 6  # columns for each reason
 
@@ -33,34 +33,39 @@ def results_columns(commands: Collection[str]) -> list[str]:
         return [*FIRST_COLUMNS, *drawn, *LAST_COLUMNS, "warnings"]
     from tubemllm.biomarkers import COLUMNS
 
-    return [*dict.fromkeys([*FIRST_COLUMNS, *drawn, "graph", *LAST_COLUMNS, "warnings", *COLUMNS])]
+    first = *FIRST_COLUMNS, *drawn, "graph", *LAST_COLUMNS, "between", "warnings"
+    return [*dict.fromkeys([*first, *COLUMNS])]
 
 
 def table_columns(table: str) -> Sequence[str]:
-    """Return the columns of the segments or the profiles, which follow `input` and `frame`."""
-    from tubemllm.biomarkers import SEGMENT_COLUMNS
+    """Return the columns of a further table, which follow `input` and `frame`."""
+    from tubemllm.biomarkers import LESION_COLUMNS, SEGMENT_COLUMNS
 
-    return SEGMENT_COLUMNS if table == "segments" else PROFILE_COLUMNS
+    return {"segments": SEGMENT_COLUMNS, "lesions": LESION_COLUMNS}.get(table, PROFILE_COLUMNS)
 
 
 def dictionary_lines() -> Iterator[list[str]]:
     """Yield the header and the lines of `dictionary.csv`, which explains each measured column."""
-    from tubemllm.biomarkers import DICTIONARY, SEGMENT_DICTIONARY
+    from tubemllm.biomarkers import DICTIONARY, LESION_DICTIONARY, SEGMENT_DICTIONARY
 
     yield ["table", "column", "unit", "description", "modalities"]
-    for table, columns in ((RESULTS, DICTIONARY), ("segments.csv", SEGMENT_DICTIONARY)):
+    further = {"segments.csv": SEGMENT_DICTIONARY, "lesions.csv": LESION_DICTIONARY}
+    for table, columns in {RESULTS: DICTIONARY, **further}.items():
         for each in columns.values():
             yield [table, each.name, each.unit, each.description, " ".join(each.modalities)]
 
 
 def row_and_tables(found: "Measurements") -> tuple[dict, dict]:
-    """Return an image's row of the results, and its lines of the segments and the profiles."""
+    """Return an image's row of the results, and its lines of the further tables."""
     row: dict = {"status": found.status, "reason": found.reason or _why_empty(found.reasons)}
     row |= {"modality": found.modality, "quality": found.quality}
     row["warnings"] = " ".join(found.warnings)
-    columns = table_columns("segments")
-    segments = [[_cell(segment.get(name)) for name in columns] for segment in found.segments]
-    tables = {"segments": segments, "profiles": [*_profile_lines(found)]}
+    if found.between:
+        row["between"] = " ".join(f"{x:g},{y:g}" for x, y in found.between)
+    tables = {"profiles": [*_profile_lines(found)]}
+    for table, rows in (("segments", found.segments), ("lesions", found.lesions)):
+        columns = table_columns(table)
+        tables[table] = [[_cell(each.get(name)) for name in columns] for each in rows]
     return row | {name: _cell(value) for name, value in found.values.items()}, tables
 
 
@@ -90,7 +95,8 @@ def _profile_lines(found: "Measurements") -> Iterator[list]:
         lengths = np.column_stack([profile.distances, profile.diameters, profile.reference])
         numbers = np.column_stack([profile.points, lengths, lengths * (found.pixel_mm or np.nan)])
         for line, on_bridge in zip(numbers.tolist(), profile.on_bridge.tolist(), strict=True):
-            yield [profile.branch, *map(_cell, line[:5]), on_bridge, *map(_cell, line[5:])]
+            cells = *map(_cell, line[:5]), on_bridge, *map(_cell, line[5:])
+            yield [profile.branch, *cells, profile.artery]
 
 
 def _cell(value: object) -> object:

@@ -61,13 +61,17 @@ def _opened(files: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
 def _measure(
     model: TubeMLLM, settings: CohortSettings, item: Item, picture: Picture, frame: int
 ) -> Outcome:
+    from tubemllm.biomarkers.inputs import parse_points  # `segment` starts sooner without it
+
+    scale = item if item.spacing or item.catheter else settings
     found = model.measure(
         picture,
         item.mask,
         modality=item.modality or settings.modality,
         frame=frame,
-        spacing=item.spacing or settings.spacing,
-        between=settings.between,
+        spacing=scale.spacing or None,
+        catheter=scale.catheter or None,
+        between=parse_points(item.between) if item.between else settings.between,
         threshold=settings.threshold,
     )
     assert found.mask is not None

@@ -17,6 +17,7 @@ MASK_NOT_REFINED = "mask_not_refined"
 SPACING_IGNORED = "spacing_ignored"
 SHUTTER_APPLIED = "shutter_applied"
 PIXELS_NOT_SQUARE = "pixels_not_square"
+LESION_NOT_GRADED = "lesion_not_graded"
 EARLIER_SETTINGS = "earlier_settings"
 RERUN_FAILED = "rerun_failed"
 OUTPUT_EDITED = "output_edited"
@@ -30,6 +31,7 @@ WARNINGS = {
     SPACING_IGNORED: "The file's spacing is impossible for an eye or a heart, and was not used.",
     SHUTTER_APPLIED: "Nothing was drawn or measured behind the file's display shutter.",
     PIXELS_NOT_SQUARE: "The pixels are not square. Lengths in pixels count their shorter side.",
+    LESION_NOT_GRADED: "A narrowing could not be graded, and may be tighter than any that was.",
     EARLIER_SETTINGS: "The row was made with another model, version or setting than the last run.",
     RERUN_FAILED: "The last run failed on this input, and the row is an earlier run's.",
     OUTPUT_EDITED: "The row's mask, overlay or graph was edited after its numbers were made.",

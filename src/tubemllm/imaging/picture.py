@@ -108,6 +108,25 @@ class Picture:
         with naming_failures(self._description):
             return content if isinstance(content, np.ndarray) else content.pixels(number)
 
+    def angles(self, number: int | None = None) -> tuple[float, float] | None:
+        """Return an angiogram's projection, if its DICOM file states it.
+
+        Parameters and errors are those of `frame`.
+
+        Returns
+        -------
+        (float, float) or None
+            In degrees: LAO if positive or else RAO, and cranial if positive or else caudal.
+
+        Examples
+        --------
+        >>> print(open_picture(np.zeros((40, 60), np.uint8)).angles())
+        None
+        """
+        number, content = self._checked(number), self._content
+        stated = [] if isinstance(content, np.ndarray) else content.angles
+        return stated[number - 1] if stated else None
+
     def best_frame(self) -> int:
         """Find the readable frame whose vessels are best filled with contrast agent.
 

@@ -46,6 +46,12 @@ class ScaledImage:
     def unpad(self, picture: np.ndarray) -> np.ndarray:
         return picture[: self.shape[0], : self.shape[1]]
 
+    def in_whole_image(self, picture: np.ndarray) -> np.ndarray:
+        """Pad something of the scaled image's size to the whole image, without enlarging it."""
+        sides = zip(self.field.box, self.image_shape, strict=True)
+        margins = np.array([(box.start, length - box.stop) for box, length in sides])
+        return np.pad(picture, np.round(margins / np.reshape(self.scales, (2, 1))).astype(int))
+
     def paste(self, picture: np.ndarray) -> np.ndarray:
         """Put something of the field's size in its place in the whole image."""
         whole = np.zeros(self.image_shape, picture.dtype)

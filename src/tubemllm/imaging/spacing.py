@@ -8,6 +8,7 @@ from decimal import Decimal
 from tubemllm.errors import InputError
 
 GIVEN = "given"
+FROM_CATHETER = "catheter"
 IN_PATIENT = "PixelSpacing"
 CORRECTED = "ImagerPixelSpacing, corrected for magnification"
 AT_DETECTOR = "ImagerPixelSpacing, at the detector"
@@ -32,7 +33,7 @@ class Spacing:
 
     row_mm: float  # from one row to the next: a pixel's height
     column_mm: float
-    source: str  # one of the four texts above
+    source: str  # one of the texts above
 
 
 def aspect_of(height: float, width: float) -> float:

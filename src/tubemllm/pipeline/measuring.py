@@ -10,12 +10,12 @@ import numpy as np
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
 from tubemllm.biomarkers.readings import Missing
 from tubemllm.domain import DISC, MODALITIES, VEINS, VESSELS, XRAY
-from tubemllm.domain.warnings import PIXELS_NOT_SQUARE, SPACING_IGNORED
+from tubemllm.domain.warnings import PIXELS_NOT_SQUARE, SPACING_IGNORED, warned
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture
 from tubemllm.imaging.scaled import ScaledImage
-from tubemllm.imaging.spacing import GIVEN, Spacing, aspect_of
-from tubemllm.pipeline.coronary import coronary_structures
+from tubemllm.imaging.spacing import FROM_CATHETER, GIVEN, Spacing, aspect_of
+from tubemllm.pipeline.coronary import catheter_spacing, coronary_structures
 from tubemllm.pipeline.segmentation import restore
 from tubemllm.pipeline.squaring import measure_squared
 from tubemllm.pipeline.steps import Pipeline
@@ -36,10 +36,15 @@ def measure(
     spacing: Spacing | None,
     between: Sequence[Sequence[float]] | None,
     is_edit: bool,
+    catheter: str | Sequence[Any] | None = None,
 ) -> Measurements:
     """Measure a given `mask` as it is, or the model's own with widths read from the image."""
     if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
+    if catheter is not None:
+        if spacing:
+            raise InputError("give a spacing or a catheter to calibrate on, not both")
+        spacing = catheter_spacing(catheter, pipeline, picture, frame)
     quality, reason, _ = pipeline.assess()
     pixels = picture.pixels(frame)
     usable: Spacing | Missing | None = spacing or picture.spacing
@@ -54,8 +59,8 @@ def measure(
         options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
     method: Callable[..., Measurements]
     if pipeline.modality == XRAY.name:
-        method = measure_xray
-        options |= coronary_structures(pipeline, between)
+        method, options["between"] = measure_xray, between
+        options |= coronary_structures(pipeline, picture, frame, None if is_edit else mask)
     else:
         method = measure_fundus
         options |= fundus_structures(pipeline) if vessels.any() else {}
@@ -69,9 +74,10 @@ def measure(
         values = dict.fromkeys(found.values)
         found = replace(found, values=values, reasons=dict.fromkeys(values, reason))
     codes = [SPACING_IGNORED] * isinstance(usable, Missing) + [PIXELS_NOT_SQUARE] * (aspect != 1)
-    return replace(
-        found, mask=vessels, quality=quality, reason=reason, spacing=spacing, warnings=codes
-    )
+    if between is not None:
+        found = replace(found, between=[(float(x), float(y)) for x, y in between])
+    found = replace(found, mask=vessels, quality=quality, reason=reason, spacing=spacing)
+    return warned(found, codes)
 
 
 def _usable_spacing(
@@ -98,6 +104,8 @@ def _usable_spacing(
     )
     if spacing.source == GIVEN:
         raise InputError(f"the {cause}: check its unit, and that it is of this image's size")
+    if spacing.source == FROM_CATHETER:
+        raise InputError(f"the catheter's {cause}: check its size and its points")
     return Missing(f"the file's {cause}")
 
 

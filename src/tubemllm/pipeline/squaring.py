@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tubemllm.biomarkers import Measurements
-from tubemllm.biomarkers.inputs import two_points
+from tubemllm.biomarkers.inputs import points_on
 from tubemllm.imaging.decode import require_within_limit
 from tubemllm.imaging.resize import resize, resize_mask
 from tubemllm.imaging.spacing import Spacing
@@ -24,8 +24,7 @@ def measure_squared(
     if aspect == 1:
         return method(vessels, **options)
     height, width = vessels.shape
-    shape = round(height * max(1, aspect)), round(width / min(1, aspect))
-    require_within_limit(*shape[::-1])
+    shape = squared_shape(vessels.shape, aspect)
     stretch = np.divide(shape[::-1], (width, height))  # of x and y
     options = dict(options)
     for name in ("field", "disc"):
@@ -33,18 +32,25 @@ def measure_squared(
             options[name] = resize(options[name] * np.uint8(255), shape) > 127
     if "image" in options:
         options["image"] = resize(options["image"], shape)
-        options["bridges"] = [_moved(path, stretch[::-1]) for path in options["bridges"]]
+        options["bridges"] = [moved(path, stretch[::-1]) for path in options["bridges"]]
     if options.get("between") is not None:
-        points = _moved(two_points(options["between"], vessels.shape), stretch)
+        points = moved(points_on(options["between"], vessels.shape), stretch)
         options["between"] = points.clip(0, shape[::-1])
     if isinstance(spacing := options["spacing"], Spacing):
         side = min(spacing.row_mm, spacing.column_mm)
         options["spacing"] = replace(spacing, row_mm=side, column_mm=side)
     found = method(resize_mask(vessels, shape), **options)
-    return replace(_with_places_moved(found, 1 / stretch), shape=vessels.shape, _squared=found)
+    squared = replace(found, stretch=tuple(stretch))
+    return replace(_with_places_moved(found, 1 / stretch), shape=vessels.shape, _squared=squared)
 
 
-def _moved(points: Any, stretch: Any) -> Any:
+def squared_shape(shape: tuple[int, ...], aspect: float) -> tuple[int, int]:
+    height, width = round(shape[0] * max(1, aspect)), round(shape[1] / min(1, aspect))
+    require_within_limit(width, height)
+    return height, width
+
+
+def moved(points: Any, stretch: Any) -> Any:
     return (points + 0.5) * stretch - 0.5  # points count from the first pixel's centre
 
 
@@ -54,20 +60,21 @@ def _with_places_moved(found: Measurements, stretch: np.ndarray) -> Measurements
     def row(cells: dict[str, Any]) -> dict[str, Any]:
         axes = {name: axis for name in cells for axis in "xy" if f"_{name}".endswith(f"_{axis}_px")}
         known = {name: axis for name, axis in axes.items() if cells[name] is not None}
-        return cells | {name: _moved(cells[name], by_axis[axis]) for name, axis in known.items()}
+        return cells | {name: moved(cells[name], by_axis[axis]) for name, axis in known.items()}
 
     def place(at: Any) -> Any:
-        return at and replace(at, x=_moved(at.x, by_axis["x"]), y=_moved(at.y, by_axis["y"]))
+        return at and replace(at, x=moved(at.x, by_axis["x"]), y=moved(at.y, by_axis["y"]))
 
     return replace(
         found,
         values=row(found.values),
         segments=[row(segment) for segment in found.segments],
-        graph=replace(found.graph, points=_moved(found.graph.points, stretch)),
+        lesions=[row(lesion) for lesion in found.lesions],
+        graph=replace(found.graph, points=moved(found.graph.points, stretch)),
         disc=place(found.disc),
         occlusions=[place(occlusion) for occlusion in found.occlusions],
         profiles=[
-            replace(each, points=_moved(each.points, stretch), stenosis=place(each.stenosis))
+            replace(each, points=moved(each.points, stretch), stenosis=place(each.stenosis))
             for each in found.profiles
         ],
     )

@@ -41,7 +41,10 @@ class ToMeasure(WithMasks):
     mask: Base64Bytes | None = Field(None, description="Default: the model's own")
     is_edit: bool = Field(False, description="`mask` is the model's own, corrected")
     spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
-    between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
+    between: list[Point] | None = Field(None, min_length=2, description="Each (x, y) on an artery")
+    catheter: tuple[float, Point, Point] | None = Field(
+        None, description="Its French size and two (x, y) along it, in place of a spacing"
+    )
 
 
 class ToTabulate(ToMeasure):

@@ -144,6 +144,7 @@ class DiameterProfile(BaseModel):
     """Lengths are in pixels."""
 
     branch: int
+    artery: str | None = Field(description="left_main, lad, lcx or rca, if it is that trunk")
     stenosis: Stenosis | None
     points: list[Point]
     distances: list[float]
@@ -154,6 +155,7 @@ class DiameterProfile(BaseModel):
     def of(cls, profile: Profile) -> Self:
         return cls(
             branch=profile.branch,
+            artery=profile.artery,
             stenosis=profile.stenosis,
             points=profile.points.round(1).tolist(),
             distances=profile.distances.round(2).tolist(),
@@ -163,7 +165,7 @@ class DiameterProfile(BaseModel):
 
 
 class Measurements(Graded):
-    values: dict[str, int | float | None]
+    values: dict[str, int | float | str | None]
     reasons: dict[str, str] = Field(description="Why each null value is null")
     pixel_mm: float | None
     spacing: Spacing | None = Field(description="The one that was used")
@@ -172,6 +174,7 @@ class Measurements(Graded):
     centrelines: list[Centreline] = Field(description="Of the arteries and veins")
     profiles: list[DiameterProfile]
     occlusions: list[Occlusion]
+    lesions: list[dict[str, int | float | str | None]] = Field(description="Rows of lesions.csv")
 
     @classmethod
     def of(cls, found: biomarkers.Measurements) -> Self:
@@ -185,6 +188,7 @@ class Measurements(Graded):
             centrelines=[_centreline(found, row) for row in found.segments if row["kind"]],
             profiles=[DiameterProfile.of(profile) for profile in found.profiles],
             occlusions=found.occlusions,
+            lesions=found.lesions,
             **_grade(found),
         )
 

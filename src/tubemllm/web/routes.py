@@ -176,6 +176,7 @@ def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Me
         asked.mask,
         spacing=asked.spacing or None,
         between=asked.between,
+        catheter=asked.catheter,
         is_edit=asked.is_edit,
         **_options(asked),
     )

@@ -15,7 +15,13 @@ from pydicom.pixels.decoders.base import Decoder
 from tubemllm.errors import InputError
 from tubemllm.imaging.decode import open_binary
 from tubemllm.imaging.dicom import codecs
-from tubemllm.imaging.dicom.geometry import read_aspect, read_shutter, read_spacing, states_spacing
+from tubemllm.imaging.dicom.geometry import (
+    read_angles,
+    read_aspect,
+    read_shutter,
+    read_spacing,
+    states_spacing,
+)
 from tubemllm.imaging.dicom.header import NEEDED_TAGS, discreetly, lift_functional_groups
 from tubemllm.imaging.dicom.shades import brightness, has_window, windowed
 from tubemllm.imaging.pixels import Levels, find_levels, to_8_bits, to_rgb
@@ -86,6 +92,7 @@ class DicomFile:
         # Each frame takes at least eight bytes, so a damaged count cannot make work without end.
         if self.frame_count > _length(self._source) / 8:
             raise InputError(_DAMAGED)
+        self.angles = read_angles(header, self.frame_count)
         lift_functional_groups(header)
         self.spacing = read_spacing(header)
         self.ignores_spacing = not self.spacing and states_spacing(header)

@@ -57,6 +57,25 @@ def read_aspect(header: Dataset, spacing: Spacing | None) -> float:
     return 1
 
 
+def read_angles(header: Dataset, frame_count: int) -> list[tuple[float, float]]:
+    """Return each frame's primary and secondary angle (PS3.3 C.8.7.5), or none if one is missing."""
+    for keyword in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        groups = [each.get("PositionerPositionSequence") for each in header.get(keyword) or []]
+        if len(groups) in (1, frame_count) and all(groups):
+            angles = [pair for group in groups for pair in read_angles(group[0], 1)]
+            return angles * (frame_count // len(groups)) if len(angles) == len(groups) else []
+    series = []
+    for axis in ("Primary", "Secondary"):
+        first = number(header, f"Positioner{axis}Angle", math.nan)
+        # One increment is the change from frame to frame, and several are offsets from the first.
+        offsets = np.array(numbers(header, f"Positioner{axis}AngleIncrement") or [0])
+        offsets = offsets * np.arange(frame_count) if len(offsets) == 1 else offsets
+        if not abs(first) <= 360 or len(offsets) != frame_count:
+            return []
+        series.append((first + offsets).tolist())
+    return list(zip(*series, strict=True))
+
+
 def states_spacing(header: Dataset) -> bool:
     """Whether the file states a spacing, usable or not."""
     return any(any(numbers(header, name)) for name in ("PixelSpacing", "ImagerPixelSpacing"))

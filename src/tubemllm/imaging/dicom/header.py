@@ -30,6 +30,10 @@ _KEYWORDS = (
     "EstimatedRadiographicMagnificationFactor",
     "DistanceSourceToDetector",
     "DistanceSourceToPatient",
+    "PositionerPrimaryAngle",
+    "PositionerSecondaryAngle",
+    "PositionerPrimaryAngleIncrement",
+    "PositionerSecondaryAngleIncrement",
     "ExtendedOffsetTable",
     "ExtendedOffsetTableLengths",
 )

@@ -1,0 +1,82 @@
+"""From a route through the graph to an artery's diameters, and the healthy ones beside them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tubemllm.biomarkers.curves import norm
+from tubemllm.biomarkers.graph import VesselGraph
+from tubemllm.biomarkers.routes import Route
+from tubemllm.biomarkers.stenosis import points_per_diameter, reference_line, stretches_of
+from tubemllm.biomarkers.walls import Lumen, evenly_spaced, lumen_in_mask, stride_of
+
+FAINTEST_LUMEN = 0.2  # of the depth of the artery's shadow nearby
+NEARBY = 10  # diameters
+
+
+@dataclass(frozen=True, eq=False)
+class Artery:
+    """A traced route. Its arrays go on past its `own` stretch, so that its ends have a reference."""
+
+    name: str | None
+    lumen: Lumen
+    own: slice
+    in_gap: np.ndarray  # where the mask has no vessel, or only a bridge
+
+    @classmethod
+    def along(
+        cls, route: Route, graph: VesselGraph, mask: np.ndarray, grey: np.ndarray | None
+    ) -> "Artery":
+        """Trace a route's walls in `grey`, in which vessels are dark, or else in the mask."""
+        rows = route.rows
+        places = evenly_spaced(graph.points[rows], stride_of(mask.shape))
+        table = np.column_stack([graph.points[rows], graph.radii[rows], graph.on_bridge[rows]])
+        x, y, radii, bridged = (np.interp(places, np.arange(len(rows)), each) for each in table.T)
+        points = np.column_stack([x, y])
+        pixels = np.round(points).astype(int).clip(0, np.array(mask.shape[::-1]) - 1)
+        jumps = norm(np.diff(graph.points[rows], axis=0, append=graph.points[rows[-1:]]))
+        is_jump = (jumps > 3 * graph.step)[places.astype(int)] & (mask[*pixels.T[::-1]] == 0)
+        in_gap = (bridged > 0.5) | is_jump
+        start, stop = np.searchsorted(places, [route.own.start - 0.5, route.own.stop - 0.5])
+        own = slice(min(start, len(places) - 1), max(stop, start + 1))
+        return cls(route.artery, lumen_in_mask(mask, grey, points, radii, in_gap), own, in_gap)
+
+    @cached_property
+    def per_diameter(self) -> float:
+        return points_per_diameter(self.lumen.distances, self.lumen.diameters)
+
+    @cached_property
+    def is_blank(self) -> np.ndarray:
+        """Tell where the artery casts no shadow. A gap with any such place is blank as a whole."""
+        from scipy.ndimage import percentile_filter
+
+        depths = self.lumen.depths
+        usual = percentile_filter(depths, 70, int(NEARBY * self.per_diameter) | 1)
+        is_blank = (depths <= FAINTEST_LUMEN * usual) & (self.in_gap | ~self.lumen.is_measured)
+        for gap in stretches_of(self.in_gap):
+            is_blank[gap] = is_blank[gap].any()
+        return is_blank
+
+    @cached_property
+    def diameters(self) -> np.ndarray:
+        from scipy.ndimage import maximum_filter
+
+        # The picture's blur spoils the sections next to a blank one.
+        is_known = self.lumen.is_measured & ~maximum_filter(self.is_blank, 5)
+        return np.where(is_known, self.lumen.diameters, np.nan)
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return reference_line(self.lumen.distances, self.diameters)
+
+    @cached_property
+    def narrowing(self) -> np.ndarray:
+        """The share of the reference that is lost at each point, or NaN."""
+        return 1 - self.diameters / self.reference
+
+    @cached_property
+    def is_own(self) -> np.ndarray:
+        is_own = np.zeros(len(self.in_gap), bool)
+        is_own[self.own] = True
+        return is_own
