@@ -144,11 +144,10 @@ class OutputFolder:
         reviewed = self._review_columns()[:1]
         columns = ["input", "frame", *table_columns(table), *reviewed]
         listed = self._listed_columns(columns)
+        blank = [None] * len(table_columns(table))  # for the columns that an earlier release lacked
         lines = (
             [
-                row["input"],
-                row.get("frame"),
-                *line,
+                *(row["input"], row.get("frame"), *line, *blank[len(line) :]),
                 *map(row.get, reviewed),
                 *map(origin.listed.get, listed),
             ]

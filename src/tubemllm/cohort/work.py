@@ -8,10 +8,9 @@ from typing import Any
 
 from tubemllm.api import TubeMLLM
 from tubemllm.cohort.records import CohortSettings, Item, Outcome
-from tubemllm.cohort.tables import row_and_tables
+from tubemllm.cohort.tables import row_and_tables, spacing_cells
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
-from tubemllm.imaging.spacing import Spacing
 from tubemllm.imaging.write import draw_overlay, encode_mask, encode_overlay
 from tubemllm.io.fingerprint import content_of, stamp_of
 from tubemllm.models.locate import locate, model_hash
@@ -68,14 +67,18 @@ def measure_item(
     corrected: dict[str, Any] | None = None,
 ) -> Outcome:
     """Measure one frame. A reviewer's `corrected` options take the place of the item's."""
+    from tubemllm.biomarkers.inputs import parse_points  # `segment` starts sooner without it
+
+    scale = item if item.spacing or item.catheter else settings
     found = partial(
         model.measure,
         picture,
         mask=item.mask,
         modality=item.modality or settings.modality,
         frame=frame,
-        spacing=item.spacing or settings.spacing,
-        between=settings.between,
+        spacing=scale.spacing or None,
+        catheter=scale.catheter or None,
+        between=parse_points(item.between) if item.between else settings.between,
         threshold=settings.threshold,
     )(**corrected or {})
     assert found.mask is not None
@@ -85,7 +88,7 @@ def measure_item(
         "graph": found.graphml().encode(),
     }
     row, tables = row_and_tables(found)
-    return Outcome(row | _spacing_cells(found.spacing), files, tables)
+    return Outcome(row | spacing_cells(found.spacing), files, tables)
 
 
 def _draw(
@@ -102,13 +105,9 @@ def _draw(
         raise InputError("it has no mask to refine: give the list a `mask` column")
     described = ("status", "reason", "modality", "structure", "quality")
     row = {name: getattr(result, name) for name in described}
-    row |= {"warnings": " ".join(result.warnings), **_spacing_cells(picture.spacing)}
+    row |= {"warnings": " ".join(result.warnings), **spacing_cells(picture.spacing)}
     if result.status == "ok" or result.mask.any():
         row |= {"components": result.components, "loops": result.loops}
         row |= {"bridges": len(result.bridges), "dropped_area_px": result.dropped_area}
     overlay = draw_overlay(picture.frame(frame), result.mask, result.structure, result.bridges)
     return Outcome(row, {"mask": encode_mask(result.mask), "overlay": encode_overlay(overlay)})
-
-
-def _spacing_cells(spacing: Spacing | None) -> dict:
-    return {f"spacing_{name}": value for name, value in vars(spacing).items()} if spacing else {}

@@ -33,11 +33,14 @@ class AboutMask(WithMasks):
 class Measuring(WithMasks):
     is_edit: bool = Field(False, description="The mask is the model's own, corrected")
     spacing: str | None = Field(None, examples=["6um"], description="Default: the DICOM file's")
-    between: tuple[Point, Point] | None = Field(None, description="Two (x, y) on an artery")
+    between: list[Point] | None = Field(None, min_length=2, description="Each (x, y) on an artery")
+    catheter: tuple[float, Point, Point] | None = Field(
+        None, description="Its French size and two (x, y) along it, in place of a spacing"
+    )
 
     def measuring(self) -> dict[str, Any]:
         """Return the options of `TubeMLLM.measure` that no other method has."""
-        return {name: getattr(self, name) for name in ("is_edit", "between")}
+        return {name: getattr(self, name) for name in ("is_edit", "between", "catheter")}
 
 
 class ToAsk(Measuring):
@@ -59,3 +62,4 @@ class ToTabulate(ToMeasure):
     table: TableName = "measurements"
     name: Name = Field("", description="For the `input` column")
     mask_name: Name = Field("", description="For the `mask` column")
+    is_edited: bool = Field(False, description="Whether the `review` column says corrected")

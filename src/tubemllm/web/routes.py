@@ -160,8 +160,10 @@ def measure(model: Model, upload: Image, asked: ToMeasure | None = None) -> Meas
 @router.post("/images/{image}/table", **_gives("text/csv"))
 def table(model: Model, upload: Image, asked: ToTabulate) -> Response:
     """The same measurements as CSV."""
-    found, frame = _measure(model, upload, asked), asked.frame or upload.picture.best_frame()
-    content = encode_table(asked.table, found, asked.name, frame)
+    found, picture = _measure(model, upload, asked), upload.picture
+    frame = (asked.frame or picture.best_frame()) if picture.frame_count > 1 else None
+    origin = {"input": asked.name, "frame": frame, "mask": asked.mask_name}
+    content = encode_table(asked.table, found, origin | {"review": "corrected" * asked.is_edited})
     return Response(content, media_type="text/csv")
 
 

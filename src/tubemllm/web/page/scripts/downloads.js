@@ -55,7 +55,11 @@ offer($("save-overlay"), async (sheet) => {
 for (const button of all("[data-table]")) {
   offer(button, async (sheet) => {
     const { table } = button.dataset;
-    const names = { name: sheet.study.name, mask_name: sheet.measured.name };
+    const names = {
+      name: sheet.study.name,
+      mask_name: sheet.measured.name,
+      is_edited: sheet.isCorrected,
+    };
     const asked = { ...(await toMeasure(sheet.measured)), table, ...names };
     save(await (await post(sheet, "table", asked)).blob(), sheet, `_${table}.csv`);
   });

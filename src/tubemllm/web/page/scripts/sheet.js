@@ -33,6 +33,10 @@ export class Sheet {
     return this.tree ?? this.own;
   }
 
+  get isCorrected() {
+    return this.measured.done.length > 0;
+  }
+
   get attached() {
     return this.first ? [this.first, this.second].filter(Boolean) : [];
   }
