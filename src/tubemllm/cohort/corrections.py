@@ -24,6 +24,8 @@ def measure_correction(
     picture, frame = open_picture(item.path), row.get("frame") or 1
     if settings.command != "measure":
         return _count(picture, frame, corrected["mask"], row["structure"])
+    if "catheter" in corrected:
+        corrected = corrected | {"spacing": None}
     is_edit = "mask" in corrected and not item.mask
     return measure_item(model, settings, item, picture, frame, corrected | {"is_edit": is_edit})
 

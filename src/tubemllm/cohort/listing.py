@@ -12,7 +12,7 @@ from tubemllm.cohort.decisions import image_of
 from tubemllm.cohort.folder import LISTING, OutputFolder
 from tubemllm.cohort.register import Origin
 from tubemllm.cohort.report import CHARTED
-from tubemllm.imaging.spacing import GIVEN
+from tubemllm.imaging.spacing import FROM_CATHETER, GIVEN
 
 OUTLYING = 3.5  # Iglewicz and Hoaglin's modified z-score
 MAD_PER_DEVIATION = 0.6745
@@ -30,13 +30,14 @@ class Brief(NamedTuple):
     result: str
     run: int
     has_given_mask: bool
-    spacing: str  # if it was given
+    spacing: str  # unless it is the file's
+    asked: dict[str, str]  # as in its origin
     cells: dict  # of `results.csv`, among `CELLS`
     values: dict[str, float]
     outlying: list[str]
 
 
-CELLS = ("status", "reason", "warnings", "frame", "modality", "structure", "mask", "overlay")
+CELLS = ("status", "warnings", "frame", "modality", "structure", "mask", "overlay", "between")
 LONGEST_REASON = 300
 
 
@@ -58,7 +59,7 @@ def _brief(folder: OutputFolder, origin: Origin, row: dict) -> Brief:
     entry = folder.journal.entry(origin.name)
     cells = {column: row[column] for column in CELLS if row.get(column)}
     cells["reason"] = "" if row["status"] == "ok" else row["reason"][:LONGEST_REASON]
-    is_given = row.get("spacing_source") == GIVEN
+    is_given = row.get("spacing_source") in (GIVEN, FROM_CATHETER)
     return Brief(
         name=origin.name,
         input=origin.typed,
@@ -69,6 +70,7 @@ def _brief(folder: OutputFolder, origin: Origin, row: dict) -> Brief:
         run=entry.run,
         has_given_mask=" " in entry.content and folder.history[entry.run].command == "measure",
         spacing=f"{min(row['spacing_row_mm'], row['spacing_column_mm'])}mm" if is_given else "",
+        asked=origin.asked,
         cells=cells,
         values=values_of(row),
         outlying=[],

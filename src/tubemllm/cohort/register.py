@@ -19,6 +19,7 @@ from tubemllm.io.spreadsheet import ENCODING
 
 RECORD = "run.json"
 NOTE = "/register"  # no output file has this name
+OWN_OPTIONS = ("spacing", "between", "catheter")
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class Origin:
     frame: str = ""
     mask: str | None = None
     listed: dict[str, str] = field(default_factory=dict)
+    asked: dict[str, str] = field(default_factory=dict)  # the item's own options, for a review
 
 
 class Register:
@@ -93,7 +95,9 @@ class Register:
         with suppress(ValueError):  # on another drive
             relative = os.path.relpath(absolute, self._folder)
         mask = item.mask.name if item.mask else ""
-        return Origin(item.name, str(item.path), absolute, relative, item.frame, mask, item.listed)
+        asked = {name: value for name in OWN_OPTIONS if (value := getattr(item, name))}
+        places = str(item.path), absolute, relative
+        return Origin(item.name, *places, item.frame, mask, item.listed, asked)
 
     def _recognise(self, given: list[Origin]) -> list[Origin | None]:
         """Find each origin among the earlier ones: at the same place, or else moved."""

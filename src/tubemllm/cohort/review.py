@@ -136,9 +136,11 @@ class Review:
 
     def _item(self, brief: Brief) -> Item:
         mask = self.output(brief.cells["mask"]) if brief.has_given_mask else None
-        modality = brief.cells["modality"]
+        asked: dict[str, Any] = brief.asked
+        if not asked.keys() & {"spacing", "catheter"} and not self._history[brief.run].catheter:
+            asked = asked | {"spacing": brief.spacing}  # format 1 has only the row to tell
         return Item(
-            self.input_of(brief), brief.name, mask, modality=modality, spacing=brief.spacing
+            self.input_of(brief), brief.name, mask, modality=brief.cells["modality"], **asked
         )
 
     def _revised(self, brief: Brief, **changes: Any) -> Decision:

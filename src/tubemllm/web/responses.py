@@ -184,6 +184,7 @@ class DiameterProfile(BaseModel):
 
 class Measurements(Graded):
     values: dict[str, int | float | str | None]
+    cine_readings: dict[int, dict[int, float]] = Field(description="Percent, by lesion and frame")
     reasons: dict[str, str] = Field(description="Why each null value is null")
     pixel_mm: float | None
     spacing: Spacing | None = Field(description="The one that was used")
@@ -207,6 +208,7 @@ class Measurements(Graded):
             profiles=[DiameterProfile.of(profile) for profile in found.profiles],
             occlusions=found.occlusions,
             lesions=found.lesions,
+            cine_readings=found.cine_readings,
             **_grade(found),
         )
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from tubemllm.biomarkers.inputs import parse_points
 from tubemllm.cohort.decisions import Verdict
 from tubemllm.cohort.listing import Brief, values_of
 from tubemllm.cohort.review import Review
@@ -168,6 +169,7 @@ def open_row(review: Cohort, brief: Listed, store: Images) -> dict[str, Any]:
             "modality": brief.cells["modality"],
             "structure": brief.cells.get("structure", VESSELS.name),
             "spacing": brief.spacing or None,
+            "between": parse_points(between) if (between := brief.cells.get("between")) else [],
             "is_measured": "structure" not in brief.cells,
             "is_given": brief.has_given_mask,
             "mask": mask_text(open_mask(review.output(brief.cells["mask"])).mask),

@@ -47,6 +47,15 @@ export function pan(right, down) {
   camera.isFitted = false;
 }
 
+/** Brings a point of the image to the middle, and near enough to see a lumen. */
+export function centreOn(point) {
+  camera.scale = Math.max(camera.scale, 2 * fittingScale());
+  [camera.x, camera.y] = centre().map(
+    (middle, axis) => middle - (point[axis] + 0.5) * camera.stretch[axis] * camera.scale,
+  );
+  camera.isFitted = false;
+}
+
 export function zoom(factor, [x, y] = centre()) {
   const scale = clamp(camera.scale * factor, fittingScale() / 2, LARGEST_SCALE);
   const growth = scale / camera.scale - 1;

@@ -1,6 +1,7 @@
 // A profile's diameter against the distance along it.
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [58, 20, 6, 24];
+const GAPS = "Shaded: no wall can be seen, so there is no diameter";
 
 function shape(tag, attributes, text = "") {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -28,12 +29,7 @@ function gaps(diameters) {
 }
 
 /** `size` is a pixel's, in `unit`. */
-export function chart(
-  { distances, diameters, reference, stenosis },
-  { size, unit },
-  width,
-  height,
-) {
+export function chart({ distances, diameters, reference }, lesion, { size, unit }, width, height) {
   const [longest, widest] = [
     Math.max(1, distances.at(-1)),
     1.12 * Math.max(1, ...diameters, ...reference),
@@ -44,7 +40,8 @@ export function chart(
     `${values[i - 1] == null ? "M" : "L"}${x(distances[i])} ${y(value)}`;
   const curve = (values) =>
     values.map((value, i) => (value === null ? "" : step(value, i, values))).join("");
-  const narrowest = stenosis && `M${x(stenosis.distance)} ${y(0)}V${y(stenosis.minimal_diameter)}`;
+  const top = y(lesion?.minimal_lumen_diameter_px ?? widest);
+  const narrowest = lesion?.distance_px != null && `M${x(lesion.distance_px)} ${y(0)}V${top}`;
   return [
     ...gaps(diameters).map(([from, to]) => {
       const [left, right] = [x(distances[from]), x(distances[to])];
@@ -73,6 +70,8 @@ export function chart(
     ),
     shape("path", { class: "reference", d: curve(reference) }),
     shape("path", { class: "diameter", d: curve(diameters) }),
+    diameters.includes(null) &&
+      shape("text", { x: width - RIGHT - 4, y: y(0) - 5, "text-anchor": "end" }, GAPS),
     narrowest && shape("path", { class: "narrowest", d: narrowest }),
   ];
 }

@@ -4,19 +4,18 @@ import { takeBack } from "./brush.js";
 import { camera, zoom } from "./camera.js";
 import { $, all, element, fill } from "./dom.js";
 import { isAwaited, retryFailures } from "./facts.js";
-import { isPainting } from "./pointer.js";
 import { redraw } from "./scene.js";
-import { changed, currentSheet, onChange, state } from "./state.js";
+import { changed, currentSheet, isPainting, onChange, state } from "./state.js";
 import { VIEWS, lookOf, viewOf } from "./views.js";
 
 const KINDS = { fundus: "Fundus photograph", xray: "X-ray angiogram" };
 const ZOOM_STEP = 1.5;
 
-Object.entries(VIEWS).forEach(([view, { title }], index) => {
+for (const [view, { title, key }] of Object.entries(VIEWS)) {
   const button = element("button", {}, title);
-  Object.assign(button.dataset, { view, key: index + 1 });
+  Object.assign(button.dataset, { view, key });
   $("views").append(button);
-});
+}
 
 for (const name of ["view", "tool", "tab"]) {
   for (const button of all(`button[data-${name}]`)) {
@@ -61,7 +60,11 @@ function showButtons(sheet, mask) {
     if (mask) button.hidden = !VIEWS[button.dataset.view].suits(mask);
     else if (state.opening) button.hidden = true;
   }
-  if (mask || state.opening) $("profile-tool").hidden = sheet?.modality !== "xray";
+  for (const button of sheet?.own || state.opening ? all("[data-modality]") : []) {
+    button.hidden =
+      button.dataset.modality !== sheet?.modality || sheet.study.row?.is_measured === false;
+    if (button.hidden && button.dataset.tool === state.tool) changed({ tool: "pan" });
+  }
   $("undo").disabled = !mask?.done.length;
   $("redo").disabled = !mask?.undone.length;
   $("canvas").dataset.using = state.tool;

@@ -2,6 +2,7 @@
 
 import { send, withJson } from "./api.js";
 import { $, isSame } from "./dom.js";
+import { placed } from "./facts.js";
 import { Mask } from "./mask.js";
 import { Sheet } from "./sheet.js";
 import { changed, onChange, state } from "./state.js";
@@ -31,7 +32,8 @@ async function withTheRunsMask(study) {
     edit.record(Uint32Array.from(stroke));
     sheet.show(sheet.add(edit));
   }
-  sheet.points = correction.between ?? [];
+  sheet.points = correction.between ?? study.row.between;
+  if (correction.catheter) [study.french, ...sheet.catheter] = correction.catheter;
   Object.assign(study, { modality, givenSpacing: spacing });
   study.sheets.set(frame, sheet);
   saved = inputs();
@@ -43,8 +45,12 @@ const inputs = () => [editOf()?.done.at(-1), JSON.stringify(options())];
 const isSaved = () => isSame(saved, inputs());
 
 function options() {
-  const { points, study } = base.sheet;
-  return study.row.is_measured ? { between: points.length > 1 ? points : null } : {};
+  const { points, catheter, study } = base.sheet;
+  const fields = placed({ points, catheter, study, modality: study.modality });
+  return {
+    ...fields,
+    between: String(points) === String(study.row.between) ? null : fields.between,
+  };
 }
 
 async function save() {

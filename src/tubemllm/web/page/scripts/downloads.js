@@ -70,5 +70,4 @@ onChange(() => {
   for (const button of all("#downloads button")) button.disabled = !sheet?.shown;
   $("download").disabled = !sheet?.shown;
   $("save-frame").hidden = !(sheet?.study.frame_count > 1);
-  $("save-profiles").hidden = sheet?.modality !== "xray";
 });

@@ -58,9 +58,18 @@ export function faultsOf(mask) {
   );
 }
 
+/** The points that the user has placed on this kind of image. */
+export function placed({ points, catheter, study, modality }) {
+  if (modality !== "xray") return {};
+  return {
+    between: points.length > 1 ? points : null,
+    catheter: catheter.length > 1 ? [study.french, ...catheter] : null,
+  };
+}
+
 function settings(sheet) {
-  const between = sheet.points.length === 2 ? sheet.points : null;
-  return { spacing: sheet.study.givenSpacing, between };
+  const fields = placed(sheet);
+  return { ...fields, spacing: fields.catheter ? null : sheet.study.givenSpacing };
 }
 
 export async function toMeasure(mask, asked = settings(mask.sheet)) {

@@ -5,8 +5,8 @@ import { Mask } from "./mask.js";
 import { ROLES, Sheet } from "./sheet.js";
 
 const FORMAT = 1;
-const OF_STUDY = ["messages", "modality", "givenSpacing", "downloads"];
-const OF_SHEET = ["points"];
+const OF_STUDY = ["messages", "modality", "givenSpacing", "french", "downloads"];
+const OF_SHEET = ["points", "catheter"];
 const LOCK_PATIENCE_MS = 1500; // a tab that reloads takes a moment to let go
 
 const done = (request) =>

@@ -3,9 +3,9 @@
 import { continueStroke, endStroke, takeBack } from "./brush.js";
 import { centre, pan, toImage } from "./camera.js";
 import { $, all } from "./dom.js";
-import { isPainting, useTool } from "./pointer.js";
+import { useTool } from "./pointer.js";
 import { cursor, redraw } from "./scene.js";
-import { changed, currentSheet, state } from "./state.js";
+import { changed, currentSheet, isPainting, state } from "./state.js";
 import { showFrame } from "./study.js";
 
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -36,12 +36,15 @@ addEventListener("keydown", (event) => {
   if (key === "escape" && !document.querySelector(":popover-open")) $("canvas").focus();
   if (event.target.matches("input:not([type]), select")) return;
   const isCommand = (event.ctrlKey || event.metaKey) && !event.altKey; // both together are AltGr
-  const button = all("[data-key]").find(({ dataset }) => dataset.key.split(" ").includes(key));
+  const isAtHand = (button) => button.checkVisibility() || (sheet && button.closest(".menu"));
+  const button = all("[data-key]").find(
+    (each) => each.dataset.key.split(" ").includes(key) && isAtHand(each),
+  );
   if (isCommand && (key === "z" || key === "y"))
     takeBack(event.shiftKey || key === "y" ? "redo" : "undo");
   else if (isCommand || state.isDrawing) return;
   else if (isTyping(event)) return $("prompt").focus();
-  else if (button && (button.checkVisibility() || (sheet && button.closest(".menu")))) {
+  else if (button) {
     button.click();
     if (button.dataset.tool) $("canvas").focus();
   } else if (sheet && key in COMMANDS) COMMANDS[key](sheet);

@@ -1,8 +1,11 @@
 // The panel of biomarkers. A name that ends in "_" is a length, in the best unit that is known.
 
-import { warningsOf } from "./api.js";
-import { $, element, fill } from "./dom.js";
+import { structures, warningsOf } from "./api.js";
+import { setSpacing } from "./catheter.js";
+import { $, all, element, fill } from "./dom.js";
 import { isAwaited, measurementsOf, retryFailures } from "./facts.js";
+import { lesionList } from "./lesions.js";
+import { chosen } from "./profile.js";
 import { changed, currentSheet, onChange, state } from "./state.js";
 
 const UNITS = { um: "µm", mm: "mm", px: "px" };
@@ -36,14 +39,14 @@ const WHOLE = [
   ["Arteries in CRAE", "crae_vessels", 0],
   ["Veins in CRVE", "crve_vessels", 0],
   ["Possible occlusions", "possible_occlusions", 0],
-  ["Of those, on a profile", "possible_main_occlusions", 0],
+  ["Share of the arteries measured", "measured_share", 2],
+  ["LAO (+) or RAO (−)", "primary_angle_deg", 0, "°"],
+  ["Cranial (+) or caudal (−)", "secondary_angle_deg", 0, "°"],
 ];
 const KINDS = {
   fundus: { "": "All", artery_: "Arteries", vein_: "Veins" },
   xray: { "": "All vessels" },
 };
-const CAUTION =
-  "Look at the picture before using a stenosis: a catheter or an overlap can mimic one.";
 
 const zone = element("select", {
   ariaLabel: "Region",
@@ -70,10 +73,11 @@ function read({ values, reasons }, [, name, digits, unit = ""], prefix = "") {
   };
 }
 
-const tightest = ({ values }) =>
-  currentSheet().points.length > 1
-    ? "Between your points"
-    : `The tightest of all${values.stenosis_branch ? `, in branch ${values.stenosis_branch}` : ""}`;
+function tightest({ values }) {
+  if (currentSheet().points.length > 1) return "The tightest place between your points";
+  const artery = structures[values.stenosis_artery]?.title;
+  return `The tightest lesion of all${artery ? `, in the ${artery}` : ""}`;
+}
 
 function figures(found) {
   const reasons = new Set();
@@ -114,7 +118,8 @@ function figures(found) {
     ...warningsOf(found).map((text) => element("p", { className: "small" }, text)),
     element("h3", {}, isFundus ? "In zone B" : tightest(found)),
     element("dl", { className: "headlines" }, ...HEADLINES[found.modality].map(headline)),
-    !isFundus && element("p", { className: "small" }, CAUTION),
+    found.lesions.length > 0 && element("h3", {}, "Lesions"),
+    lesionList(currentSheet(), found),
     element("table", {}, head, ...TREE.map((figure) => row(figure, prefixes))),
     element("h3", {}, "In the whole field"),
     element(
@@ -138,7 +143,7 @@ function note({ measured, study }) {
 }
 
 $("spacing").onchange = (event) => {
-  state.study.givenSpacing = event.target.value.trim() || null;
+  setSpacing(state.study, event.target.value.trim() || null);
   state.study.sheet.masks.forEach(retryFailures);
   changed({ error: null });
 };
@@ -161,5 +166,7 @@ onChange(() => {
       ? figures(found)
       : [isWaiting && element("p", { className: "small waiting" }, "Measuring…")],
   );
+  for (const button of all("#lesions button"))
+    button.ariaPressed = Number(button.value) === chosen(sheet).lesion?.lesion;
   if (hadFocus) zone.focus();
 });

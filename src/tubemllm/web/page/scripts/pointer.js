@@ -3,24 +3,24 @@
 import { continueStroke, endStroke, startStroke } from "./brush.js";
 import { pan, toImage, zoom } from "./camera.js";
 import { $ } from "./dom.js";
-import { addPoint } from "./profile.js";
+import { clicks, distance, handleAt, onPicture } from "./handles.js";
 import { cursor, redraw } from "./scene.js";
-import { state } from "./state.js";
+import { action, changed, currentSheet, isPainting, state } from "./state.js";
 
 const LONGEST_CLICK = 5; // pixels moved
 const canvas = $("canvas");
 const pointers = new Map();
 let travelled = 0;
+let held; // a handle that is being dragged
 
 const placeOf = (event) => [event.offsetX, event.offsetY];
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-export const isPainting = () => state.tool === "brush" || state.tool === "eraser";
 
 canvas.onpointerdown = (event) => {
   canvas.setPointerCapture(event.pointerId);
   pointers.set(event.pointerId, placeOf(event));
   const isPlain = pointers.size === 1 && event.button === 0;
   travelled = isPlain ? 0 : Infinity;
+  held = isPlain && !isPainting() && handleAt(toImage(placeOf(event)));
   if (!isPlain) endStroke();
   // A finger may be the first of a pinch, so its stroke waits until it moves.
   else if (isPainting() && event.pointerType !== "touch") startStroke(toImage(placeOf(event)));
@@ -30,7 +30,8 @@ canvas.onpointermove = (event) => {
   const [place, last] = [placeOf(event), pointers.get(event.pointerId)];
   Object.assign(cursor, { point: toImage(place), isAtCentre: false });
   if (last || isPainting()) redraw();
-  if (!last) return;
+  if (!last)
+    return canvas.classList.toggle("on-handle", !isPainting() && Boolean(handleAt(cursor.point)));
   pointers.set(event.pointerId, place);
   travelled += distance(place, last);
   const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
@@ -40,6 +41,9 @@ canvas.onpointermove = (event) => {
   } else if (isPainting() && travelled < Infinity) {
     startStroke(toImage(last));
     continueStroke(cursor.point);
+  } else if (travelled > LONGEST_CLICK && held) {
+    held.move(onPicture(cursor.point));
+    changed({ isDrawing: true });
   } else if (travelled > LONGEST_CLICK) {
     pan(place[0] - last[0], place[1] - last[1]);
   }
@@ -49,11 +53,14 @@ canvas.onpointerup = canvas.onpointercancel = (event) => {
   if (!pointers.delete(event.pointerId)) return;
   if (event.type === "pointerup" && travelled <= LONGEST_CLICK) useTool(toImage(placeOf(event)));
   endStroke();
+  if (state.isDrawing) changed({ isDrawing: false });
 };
 
 export function useTool(point) {
-  if (state.tool === "profile") addPoint(point);
-  if (isPainting()) startStroke(point);
+  const sheet = currentSheet();
+  if (isPainting()) return startStroke(point);
+  if (!sheet?.own || distance(onPicture(point), point) > 1) return;
+  if (state.tool in clicks) action(clicks[state.tool])(sheet, onPicture(point));
 }
 
 canvas.onpointerleave = () => {

@@ -1,12 +1,13 @@
 // Draws the picture, the mask and the marks.
 
 import { camera, centre, frame, stretchOf, toImage } from "./camera.js";
+import { markCatheter } from "./catheter.js";
 import { WHITE } from "./colours.js";
 import { $ } from "./dom.js";
 import { layer, paintLayer } from "./layer.js";
 import { Marks } from "./marks.js";
 import { markProfile } from "./profile.js";
-import { onChange, shownMask, state } from "./state.js";
+import { isPainting, onChange, shownMask, state } from "./state.js";
 import { lookOf } from "./views.js";
 
 const BLOCKY_SCALE = 3; // from here on, pixels are shown as squares, for exact edits
@@ -26,6 +27,7 @@ export function drawScene(context, place, opacity) {
   if (opacity) drawMask(context, mask, look, box, opacity, place.scale);
   look.mark?.(marks);
   markProfile(marks, mask.sheet);
+  markCatheter(marks, mask.sheet);
 }
 
 function drawMask(context, mask, look, box, opacity, scale) {
@@ -53,7 +55,7 @@ function drawCursor(marks) {
   if (state.tool === "pan") return;
   const point = cursor.isAtCentre ? toImage(centre()) : cursor.point;
   if (cursor.isAtCentre) marks.cross(point, WHITE);
-  if (point && state.tool !== "profile")
+  if (point && isPainting())
     marks.ring(point, WHITE, ($("brush-size").value * camera.scale) / 2, 1);
 }
 

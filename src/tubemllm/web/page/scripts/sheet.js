@@ -12,7 +12,9 @@ export class Sheet {
   second = null;
   topic = null; // the mask that "this" means, or null if the talk has moved on
   points = []; // of a diameter profile
+  catheter = []; // two points along it
   branch = null;
+  lesion = null;
   segmenting = null;
   failure = null; // of the last try to segment it
 
@@ -47,7 +49,10 @@ export class Sheet {
   }
 
   get hasWork() {
-    return this.masks.some((mask) => mask.origin !== "model") || this.points.length > 0;
+    return (
+      this.masks.some((mask) => mask.origin !== "model") ||
+      this.points.length + this.catheter.length > 0
+    );
   }
 
   /** A mask of the user's becomes A, or B if it is another version of B. */

@@ -30,6 +30,7 @@ export function changed(updates = {}) {
 
 export const currentSheet = () => (state.opening ? undefined : state.study?.sheet);
 export const shownMask = () => currentSheet()?.shown;
+export const isPainting = () => state.tool === "brush" || state.tool === "eraser";
 const report = (error) => changed({ error });
 
 /** Wraps what a user starts, so that its failure becomes a sentence in the page. */

@@ -22,7 +22,7 @@ export const openStudy = action(async (opening, fetchIt, prepare) => {
   let study;
   try {
     const fresh = { sheets: new Map(), messages: [], modality: null, givenSpacing: null };
-    study = { ...fresh, downloads: 0, name: opening.name, ...(await fetchIt()) };
+    study = { ...fresh, french: 6, downloads: 0, name: opening.name, ...(await fetchIt()) };
     if (study.digest === state.study?.digest) {
       const { id, reopen, name } = study;
       if (id !== state.study.id) forget(state.study.id);

@@ -2,6 +2,7 @@
 //   layer: each pixel's label, the labels' colours, and centrelines to colour the mask along
 //   mark: draws over the layer;  legend: rows of colour, text and shape;  isGrey: of the picture
 
+import { structures } from "./api.js";
 import { BLUE, CYAN, GREEN, GREY, ORANGE, PINK, VERMILION, WHITE, YELLOW } from "./colours.js";
 import { counted } from "./dom.js";
 import { faultsOf, measurementsOf, regionsOf } from "./facts.js";
@@ -13,6 +14,9 @@ const FILLINGS = [BLUE, ORANGE, GREEN, PINK, YELLOW].map((colour) => `${colour}b
 const LOOPS = [CLEAR, ...SHADES.slice(1).fill(WHITE), ...FILLINGS];
 const CHANGES = [CLEAR, YELLOW, WHITE, BLUE]; // in neither, this mask, its parent, both
 const KINDS = { artery: ORANGE, vein: BLUE };
+const TRUNKS = Object.fromEntries(
+  Object.entries(structures).map(([name, { colour }]) => [name, colour]),
+);
 const PLAIN = [CLEAR, CYAN];
 const UNCLASSED = [CLEAR, WHITE];
 const SMALLEST_SEEN = 60; // screen pixels of a loop's area; a smaller one is ringed
@@ -21,10 +25,11 @@ const plain = (mask, colours = PLAIN) => ({ labels: mask.pixels, colours });
 const isRetina = ({ sheet }) => sheet.modality === "fundus" && sheet.isGradable;
 
 export const VIEWS = {
-  mask: { title: "Mask", suits: () => true, look: () => ({}) },
+  mask: { title: "Mask", key: 1, suits: () => true, look: () => ({}) },
 
   components: {
     title: "Components",
+    key: 2,
     suits: () => true,
     look(mask) {
       const found = regionsOf(mask);
@@ -40,6 +45,7 @@ export const VIEWS = {
 
   loops: {
     title: "Loops",
+    key: 3,
     suits: () => true,
     look(mask) {
       const found = regionsOf(mask);
@@ -62,6 +68,7 @@ export const VIEWS = {
 
   kinds: {
     title: "Arteries and veins",
+    key: 4,
     suits: (mask) => isRetina(mask) && mask.structure === "vessels",
     look({ sheet }) {
       const found = measurementsOf(sheet);
@@ -82,8 +89,42 @@ export const VIEWS = {
     },
   },
 
+  names: {
+    title: "Arteries by name",
+    key: 4,
+    suits: ({ sheet, structure }) =>
+      sheet.modality === "xray" && sheet.isGradable && structure === "vessels",
+    look({ sheet }) {
+      const found = measurementsOf(sheet);
+      if (!found) return;
+      const named = found.profiles.filter(({ artery }) => artery);
+      found.namedLines ??= named.map(({ artery, points, diameters }) => ({
+        kind: artery,
+        calibre: Math.max(...diameters),
+        points,
+      }));
+      const records = [...new Set(named.map(({ artery }) => structures[artery]))];
+      const rest = named.length ? "Side branch, or not sure" : "No artery could be named";
+      return {
+        layer: {
+          ...plain(sheet.measured, UNCLASSED),
+          lines: found.namedLines,
+          lineColours: TRUNKS,
+        },
+        legend: [...records.map(({ colour, title }) => [colour, title]), [WHITE, rest]],
+        mark(marks) {
+          for (const { artery, points } of named) {
+            const { title, colour } = structures[artery];
+            marks.label(points[points.length >> 1], title, colour, 24);
+          }
+        },
+      };
+    },
+  },
+
   zones: {
     title: "Disc and zones",
+    key: 5,
     suits: isRetina,
     look({ sheet }) {
       const found = measurementsOf(sheet);
@@ -114,6 +155,7 @@ export const VIEWS = {
 
   bridges: {
     title: "Reconnected",
+    key: 6,
     suits: (mask) => Boolean(mask.drawing),
     look: ({ drawing: { bridges } }) => ({
       isGrey: true,
@@ -124,6 +166,7 @@ export const VIEWS = {
 
   faults: {
     title: "Breaks",
+    key: 7,
     suits: (mask) =>
       mask.origin !== "model" && mask.structure === "vessels" && mask.sheet.isGradable,
     look(mask) {
@@ -153,6 +196,7 @@ export const VIEWS = {
 
   changes: {
     title: "Changes",
+    key: 8,
     suits: (mask) => Boolean(mask.parent),
     look: (mask) => ({
       layer: { labels: mask.pixels, before: mask.parent.pixels, colours: CHANGES },
