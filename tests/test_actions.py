@@ -158,6 +158,13 @@ def test_an_unsure_reading_is_declined_with_what_can_be_asked(ask):
     assert reply.declined and "I can draw the vessels" in reply.text
 
 
+def test_a_follow_up_to_what_was_not_understood_is_declined(model, photograph, monkeypatch):
+    readings = iter([[Reading(0.4, [loops("veins")])], [Reading(1, [do.Again(subject="arteries")])]])
+    monkeypatch.setattr(Chat, "_readings", lambda *_: next(readings))
+    chat = model.chat(photograph)
+    assert chat.send("vein rings").declined and chat.send("and the arteries?").declined
+
+
 def test_the_models_own_mask_is_not_judged(ask, vessels):
     reply = ask(do.Judge(verdict="good"), vessels)
     assert reply.declined and "my own mask" in reply.text

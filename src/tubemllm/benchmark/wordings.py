@@ -19,7 +19,7 @@ from tubemllm.dialogue.actions import Action
 from tubemllm.dialogue.grammar import HELD_OUT
 from tubemllm.dialogue.planning import Planner
 from tubemllm.dialogue.quantities import BETTI, METRICS
-from tubemllm.domain import FUNDUS, VESSELS, XRAY
+from tubemllm.domain import FUNDUS, MODALITIES, VESSELS, XRAY
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
@@ -50,13 +50,15 @@ def held_out(split: str) -> list[Wording]:
 def read_prompts(path: Path) -> list[Wording]:
     """Read a JSON Lines file of prompts. The docs on benchmarks give its format."""
     found = []
-    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             if line.strip():
-                row = json.loads(line)
+                row = json.loads(line.decode("utf-8-sig"))
                 prompts, masks = [*row.get("before", []), row["prompt"]], int(row.get("masks", 0))
-                actions = _expected(*row["expect"].split(":"))
-                found.append(Wording(prompts, masks, row.get("modality", FUNDUS.name), actions))
+                modality = MODALITIES[row.get("modality", FUNDUS.name)].name
+                actions = _expected(masks, *row["expect"].split(":"))
+                found.append(case := Wording(prompts, masks, modality, actions))
+                is_expected((), case)  # raises if the masks or the modality do not allow it
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}, line {number}: cannot use it ({error!r})") from error
     return found
@@ -118,7 +120,7 @@ def _tokens(word: str) -> list[str]:
     return [f"<{word}>" if value else f"<do:{word}>"]
 
 
-def _expected(*parts: str) -> list[Action]:
+def _expected(masks: int, *parts: str) -> list[Action]:
     match parts:
         case ["decline"]:
             return []
@@ -133,7 +135,8 @@ def _expected(*parts: str) -> list[Action]:
             ends = {"number": int(least), "upper": int(most)}
             return [do.Check(quantity=quantity, subject=subject, relation=relation, **ends)]
         case ["more" | "fewer" as relation, quantity]:
-            return [do.Compare(quantity=quantity, relation=relation)]
+            subject = do.EACH_MASK if masks == 2 else do.EACH_KIND
+            return [do.Compare(quantity=quantity, relation=relation, subject=subject)]
         case ["measure", name]:
             return [do.Score(metric=name) if name in METRICS else do.Measure(quantity=name)]
         case ["better" | "worse" as verdict]:

@@ -19,7 +19,7 @@ from tubemllm.errors import DeclinedError, InputError
 from tubemllm.pipeline.segmentation import Segmentation
 
 LONGEST_PROMPT = 2000  # characters
-LEAST_SURE = 0.8  # the probability of a plan, below which the prompt is declined
+LEAST_SURE = 0.7  # the probability of a plan, below which the prompt is declined
 UNSURE = "I did not understand that. Please put it another way, in English."
 
 
@@ -148,7 +148,7 @@ class Chat:
         if probability < 0.5:
             text, actions = UNSURE, []
         # A follow-up to a refusal must not repeat the request before that.
-        self._planner = replace(self._planner, last=tuple(actions))
+        self._planner = replace(self._planner, last=tuple(actions), is_lost=not actions)
         raise DeclinedError(text)
 
     def _readings(self, prompt: str) -> Iterable[Reading]:

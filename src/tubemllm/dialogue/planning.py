@@ -30,6 +30,7 @@ class Planner:
     masks: tuple[str, ...]  # the structure that each given mask is of
     last: tuple[Action, ...] = ()  # the previous plan
     subject: str = ""  # what was last spoken of
+    is_lost: bool = False  # the previous prompt was not understood
 
     def plan(self, actions: Sequence[Action]) -> tuple[Action, ...]:
         """Return the actions with every field filled in, and none twice."""
@@ -49,7 +50,7 @@ class Planner:
                 subject = EACH_MASK
             else:
                 subject = getattr(action, "structure", getattr(action, "subject", "")) or subject
-        return replace(self, last=tuple(plan), subject=subject)
+        return replace(self, last=tuple(plan), subject=subject, is_lost=False)
 
     def _complete(self, action: Action) -> Action:
         match action:
@@ -77,6 +78,8 @@ class Planner:
 
     def _repeat(self, again: do.Again) -> list[Action]:
         """Put a new subject or quantity into the previous plan."""
+        if self.is_lost:
+            raise DeclinedError(UNCLEAR)
         if again.quantity:
             compared = [each for each in self.last if isinstance(each, do.Compare)]
             if compared and again.quantity != BETTI:
