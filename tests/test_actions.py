@@ -159,7 +159,9 @@ def test_an_unsure_reading_is_declined_with_what_can_be_asked(ask):
 
 
 def test_a_follow_up_to_what_was_not_understood_is_declined(model, photograph, monkeypatch):
-    readings = iter([[Reading(0.4, [loops("veins")])], [Reading(1, [do.Again(subject="arteries")])]])
+    readings = iter(
+        [[Reading(0.4, [loops("veins")])], [Reading(1, [do.Again(subject="arteries")])]]
+    )
     monkeypatch.setattr(Chat, "_readings", lambda *_: next(readings))
     chat = model.chat(photograph)
     assert chat.send("vein rings").declined and chat.send("and the arteries?").declined
