@@ -10,7 +10,7 @@ from tubemllm.core.sampler import Sampler
 from tubemllm.core.sequence import Kind, Segment, lay_out
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.models.nano.config import PRESETS
-from tubemllm.models.nano.critical import cleaning_goal, drawing_goal, gap_weights
+from tubemllm.models.nano.critical import cleaning_faults, drawing_faults, gap_pixels
 from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser
 from tubemllm.models.nano.network import Network
 from tubemllm.training.flow_matching import flow_loss, token_weights
@@ -110,6 +110,12 @@ def test_the_flow_runs_from_noise_at_one_to_the_clean_latent_at_zero():
     np.testing.assert_allclose(flow.euler_step(latent, noise - clean, 0.7, 0.0), clean)
 
 
+def as_picture(pixels, shape):
+    picture = np.zeros(shape)
+    picture.flat[pixels.indices] = pixels.weights
+    return picture
+
+
 def test_a_break_is_critical_and_a_missed_tip_is_not():
     line = np.zeros((9, 40), bool)
     line[4] = True
@@ -117,7 +123,7 @@ def test_a_break_is_critical_and_a_missed_tip_is_not():
     predicted[4, 10:14] = predicted[4, 35:] = False
     expected = np.zeros(line.shape)
     expected[4, 10:14] = 1 / 2
-    np.testing.assert_allclose(gap_weights(predicted, line), expected)
+    np.testing.assert_allclose(as_picture(gap_pixels(predicted, line), line.shape), expected)
 
 
 def test_an_island_is_critical_and_the_tree_is_not():
@@ -125,7 +131,8 @@ def test_an_island_is_critical_and_the_tree_is_not():
     label[2] = label[8, 20:29] = True
     predicted = label.copy()
     predicted[6:8, 5:7] = True
-    drawing, cleaning = (goal(predicted, label, label) for goal in (drawing_goal, cleaning_goal))
-    assert drawing.lower[[2, 6, 8], [5, 5, 22]] == pytest.approx([0, 1 / 2, 0])
-    assert cleaning.lower[[2, 6, 8], [5, 5, 22]] == pytest.approx([0, 1 / 2, 1 / 3])
-    assert cleaning.target.sum() == 40
+    drawing = drawing_faults(predicted, label, label)
+    cleaning, places = cleaning_faults(predicted, drawing.gaps), ([2, 6, 8], [5, 5, 22])
+    assert as_picture(drawing.islands, label.shape)[places] == pytest.approx([0, 1 / 2, 0])
+    assert as_picture(cleaning.islands, label.shape)[places] == pytest.approx([0, 1 / 2, 1 / 3])
+    assert (label > as_picture(cleaning.given_up, label.shape)).sum() == 40

@@ -53,8 +53,8 @@ def right_kind(
     right = found = 0
     for (mask, label), (other, other_label) in ((arteries, veins), (veins, arteries)):
         line = topology.Reference(label).skeleton & ~other_label
-        right += np.count_nonzero(line & mask & ~other)
-        found += np.count_nonzero(line & (mask | other))
+        right += int((line & mask & ~other).sum())
+        found += int((line & (mask | other)).sum())
     return 100 * right / max(1, found)
 
 

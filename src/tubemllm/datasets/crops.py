@@ -205,7 +205,7 @@ def _vary_angiogram(image: np.ndarray, crop: Crop, rng: Generator, is_usable: bo
 def _point_of_interest(source: Source, structure: str, rng: Generator) -> np.ndarray:
     """(x, y) from 0 to 1: often on the structure, else anywhere."""
     if rng.random() < 0.55:
-        if len(points := source.centrelines.get(structure, ())):
+        if len(points := source.centrelines.get(structure, np.zeros(0))):
             return points[rng.integers(len(points)), 0]
         if (region := source.coverage.get(structure, source.coverage.get(DISC.name))) is not None:
             left, top, width, height = cv2.boundingRect(region)

@@ -25,7 +25,7 @@ class Label(NamedTuple):
 
 def read_labels(row: Row, shape: tuple[int, ...], field_width: int) -> dict[str, Label]:
     """Each structure that the row labels, at the image's own size, which is `shape`."""
-    labels = {}
+    labels: dict[str, Label] = {}
     if row.segments:
         labels |= named_arteries(_read_segments(row.segments, shape, row.image))
     for name, (x, y) in row.points.items():

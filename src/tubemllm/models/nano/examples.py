@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from tubemllm.core.flow import Array
 from tubemllm.datasets.crops import Crop
 from tubemllm.datasets.manifest import EYES
 from tubemllm.datasets.sources import Source
@@ -16,23 +17,23 @@ from tubemllm.models.nano.config import CELL
 class Example(NamedTuple):
     """One picture and what is to be drawn of it. A batch stacks each field."""
 
-    image: np.ndarray  # [4, row, column]
-    target: np.ndarray  # [1, row, column], from 0 to 1
-    centreline: np.ndarray
-    occlusion: np.ndarray
-    given: np.ndarray  # [row, column]: the mask to refine
-    is_taught: np.ndarray  # whether the target is known and can be seen
+    image: Array  # [4, row, column]
+    target: Array  # [1, row, column], from 0 to 1
+    centreline: Array
+    occlusion: Array
+    given: Array  # [row, column]: the mask to refine
+    is_taught: Array  # whether the target is known and can be seen
     # The best Dice that the picture can be credited with: 1, or less for a model's label. It is
     # −1 without a label.
-    label_quality: np.ndarray
-    is_other: np.ndarray  # a picture of something else
-    eye: np.ndarray  # an index of `EYES`, or −1
+    label_quality: Array
+    is_other: Array  # a picture of something else
+    eye: Array  # an index of `EYES`, or −1
     # At the latent's size, [map, row, column]. A part's target is its share of its whole.
-    map_targets: np.ndarray
-    map_known: np.ndarray
-    part_cover: np.ndarray  # [1, row, column]: where any part is labelled
-    probe_targets: np.ndarray  # at half size, [structure, row, column]
-    probe_known: np.ndarray  # [structure]
+    map_targets: Array
+    map_known: Array
+    part_cover: Array  # [1, row, column]: where any part is labelled
+    probe_targets: Array  # at half size, [structure, row, column]
+    probe_known: Array  # [structure]
 
 
 def make_example(

@@ -167,7 +167,7 @@ class NanoLearner:
 
     def load_state_dict(self, state: dict) -> None:
         if state["network"].keys() != self.network.state_dict().keys():
-            return  # its word table has made way for a prompt encoder: the model folder's weights stay
+            return  # its word table has made way for a prompt encoder; the folder's weights stay
         self.network.load_state_dict(state["network"])
         self.optimiser.load_state_dict(state["optimiser"])
 

@@ -69,7 +69,9 @@ class MaskBatches:
         sources = [self._source(shares, size, rng) for _ in range(count - copies)]
         drawn = [(source, *make(source, size, rng)) for source in sources]
         shift = int(rng.integers(-3, 4)), int(rng.integers(-3, 4))
-        drawn += [(s, _moved_copy(crop, shift, rng), *rest) for s, crop, *rest in drawn[:copies]]
+        drawn += [
+            (s, _moved_copy(crop, shift, rng), n, told) for s, crop, n, told in drawn[:copies]
+        ]
         examples = [
             make_example(source, crop, name, size, self.structures, self.maps)
             for source, crop, name, _ in drawn

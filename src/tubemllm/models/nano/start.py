@@ -14,6 +14,7 @@ from tubemllm.models.nano.network import PROMPT_WEIGHTS, Network
 from tubemllm.models.nano.prompt_encoder import read_pretrained
 from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
+from tubemllm.models.nano.vision import ResNetEncoder
 
 
 def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network, Tokenizer]:
@@ -27,7 +28,7 @@ def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network
             PRESETS[settings.preset], labels=(first,), maps=(*others,), structures=(*STRUCTURES,)
         )
         network, pieces = Network(config), (PACKAGED_MODEL / WORD_PIECES).read_text("utf-8")
-        if settings.backbone:
+        if settings.backbone and isinstance(network.vision, ResNetEncoder):
             network.vision.backbone.load_pretrained(settings.backbone)
         tokenizer = Tokenizer(pieces, FIRST_TOKENS, config.reply_slots)
     if settings.conversations and not network.config.prompt_encoder:
