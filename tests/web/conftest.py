@@ -1,19 +1,35 @@
 import json
+import shutil
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.message import Message
+from functools import partial
 from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 import pytest
 from biomarkers.tubes import image_of, narrowed, straight
 from dicom_files import dicom
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from tubemllm import TubeMLLM
-from tubemllm.web.app import make_app
+from tubemllm.cli import main
+from tubemllm.cohort import workers
+from tubemllm.cohort.review import Review
+from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.models.locate import model_hash
+from tubemllm.web.app import make_app, make_review_app
 from tubemllm.web.server import HOST, address_of, listen, make_server
 from tubemllm.web.store import Limits
+
+TOKEN = "secret"
+FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
 
 
 @dataclass
@@ -48,25 +64,91 @@ class Client:
         return self.send("POST", f"/api/images/{image}/{route}", json.dumps(fields), **headers)
 
 
+@contextmanager
+def running(app):
+    with listen(0) as listener:
+        server = make_server(app)
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        client = Client(listener)
+        thread.start()
+        try:
+            yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
 @pytest.fixture(scope="session")
-def serving():
-    """Starts real servers on free ports. Their model is their own, as they change its memory."""
-    model = TubeMLLM.load(threads=1)
+def served_model():
+    """The servers' own, as they change its memory."""
+    return TubeMLLM.load(threads=1)
+
+
+@pytest.fixture(scope="session")
+def serving(served_model):
+    """Starts real servers on free ports."""
+    return lambda **limits: running(make_app(served_model, Limits(**limits)))
+
+
+@pytest.fixture
+def reviewing(served_model):
+    """Starts the review of the folder `out`."""
 
     @contextmanager
-    def start(**limits):
-        with listen(0) as listener:
-            server = make_server(make_app(model, Limits(**limits)))
-            thread = threading.Thread(target=server.run, args=[[listener]])
-            client = Client(listener)
-            thread.start()
-            try:
+    def start():
+        with Review(Path("out")) as review:
+            app = make_review_app(served_model, model_hash(None), review, TOKEN)
+            with running(app) as client:
                 yield client
-            finally:
-                server.should_exit = True
-                thread.join()
 
     return start
+
+
+@pytest.fixture
+def cohort(tmp_path, monkeypatch, served_model, cine):
+    """Runs a command into `out`, on a list of two stills, a cine, a blank and a missing file."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(workers, "in_processes", lambda s, i, _: workers.in_this_process(s, i))
+    for module in ("work", "corrections"):
+        monkeypatch.setattr(f"tubemllm.cohort.{module}.load_model", lambda *_: served_model)
+    for seed, name in enumerate(("a.png", "b.png"), 1):
+        Image.fromarray(draw_angiogram(np.random.default_rng(seed))[0]).save(name)
+    Image.new("L", (64, 64)).save("blank.png")
+    Path("run.dcm").write_bytes(cine)
+    Path("list.csv").write_text(
+        "id,path\nP1,a.png\nP2,b.png\nP3,run.dcm\nP4,blank.png\nP5,no.png\n"
+    )
+    return lambda command, *more: main([command, "list.csv", "-o", "out", *more])
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Starts a browser with a profile on disk, as a user's has."""
+    path = shutil.which("chromium")
+    assert path, "these tests need `chromium` on PATH: apt-get install chromium"
+    expect.set_options(timeout=7_000)
+    options = {"executable_path": path, "args": FLAGS, "viewport": {"width": 1280, "height": 760}}
+    with sync_playwright() as playwright:
+        yield partial(playwright.chromium.launch_persistent_context, **options)
+
+
+@pytest.fixture
+def blank_page(chromium, tmp_path):
+    """No journey may throw, break the page's policy, or reach for another server."""
+    with chromium(tmp_path / "profile") as browser:
+        page, faults, addresses = browser.pages[0], [], []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda request: addresses.append(request.url))
+        yield page
+    assert not faults
+    assert all(each.removeprefix("blob:").startswith(f"http://{HOST}:") for each in addresses)
+
+
+@pytest.fixture
+def page(blank_page, client):
+    blank_page.goto(client.address)
+    return blank_page
 
 
 @pytest.fixture(scope="session")

@@ -64,6 +64,8 @@ class Measurements:
     profiles: list[Profile] = field(default_factory=list, repr=False)
     occlusions: list[Occlusion] = field(default_factory=list)
     lesions: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    # A cine's percentages, by the lesion's number and the frame.
+    cine_readings: dict[int, dict[int, float]] = field(default_factory=dict, repr=False)
     between: list[tuple[float, float]] | None = None  # the points that chose the artery
     mask: np.ndarray | None = field(default=None, repr=False)
     quality: float | None = None

@@ -127,6 +127,10 @@ def measure_xray(
         profiles=findings.profiles(),
         occlusions=findings.occlusions(),
         lesions=findings.rows(pixel_mm),
+        cine_readings={
+            number: (findings.by_frame or {}).get(lesion, {})
+            for number, lesion in enumerate(findings.lesions, 1)
+        },
         warnings=[LESION_NOT_GRADED] * any(lesion.ungraded for lesion in findings.lesions),
     )
 

@@ -30,6 +30,7 @@ class Planner:
     masks: tuple[str, ...]  # the structure that each given mask is of
     last: tuple[Action, ...] = ()  # the previous plan
     subject: str = ""  # what was last spoken of
+    shown: str = ""  # the same, while the user is looking at it
     is_lost: bool = False  # the previous prompt was not understood
 
     def plan(self, actions: Sequence[Action]) -> tuple[Action, ...]:
@@ -50,7 +51,8 @@ class Planner:
                 subject = EACH_MASK
             else:
                 subject = getattr(action, "structure", getattr(action, "subject", "")) or subject
-        return replace(self, last=tuple(plan), subject=subject, is_lost=False)
+        shown = self.shown if subject == self.shown else ""
+        return replace(self, last=tuple(plan), subject=subject, shown=shown, is_lost=False)
 
     def _complete(self, action: Action) -> Action:
         match action:
