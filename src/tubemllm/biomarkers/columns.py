@@ -7,6 +7,9 @@ from functools import partial
 from tubemllm.domain import FUNDUS, XRAY
 
 ZONES = {"zone_b_": (2, 3), "zone_c_": (2, 5)}  # in disc radii from the disc's centre
+HALVES = {"superior_": "above", "inferior_": "below"}
+ETDRS_RINGS = {"etdrs_centre_": (0, 1), "etdrs_inner_": (1, 3), "etdrs_outer_": (3, 6)}  # mm across
+ETDRS_SECTORS = ("superior_", "inferior_", "temporal_", "nasal_")
 KINDS = {"artery": "arteries", "vein": "veins"}
 LENGTH_UNITS = {FUNDUS.name: "um", XRAY.name: "mm"}
 UNITS_PER_MM = {"um": 1000, "mm": 1}
@@ -22,7 +25,7 @@ class Biomarker:
         The column's name.
     unit : str
         Empty for a pure number. A length in "px" or "1/px" has a twin in physical units, whereas
-        a "coordinate" stays in pixels.
+        a "coordinate" stays in pixels. "df" is the distance from the disc to the fovea.
     description : str
         What it measures, in a sentence.
     modalities : tuple of str
@@ -50,7 +53,7 @@ TREE = (
     Biomarker("density", "share", "Vessel pixels over those of the field of view"),
     Biomarker("fractal_dimension", "", "Box-counting dimension of the centrelines"),
     Biomarker("calibre_px", "px", "Mean width of the segments, weighted by length"),
-    Biomarker("tortuosity", "", "Mean of each segment's length over its chord, weighted by length"),
+    Biomarker("tortuosity", "", "Mean length of a stretch of vessel over its chord"),
     Biomarker("curvature_tortuosity_per_px", "1/px", "Mean absolute curvature"),
     Biomarker("segment_length_px", "px", "Median length of the segments between two junctions"),
     Biomarker("branching_points", "count", "Junctions that are not crossings"),
@@ -69,6 +72,15 @@ EQUIVALENTS = (
     _of_fundus("avr", "", "Artery-to-vein ratio: CRAE over CRVE"),
     _of_fundus("crae_vessels", "count", "Arteries that went into CRAE, at most 6"),
     _of_fundus("crve_vessels", "count", "Veins that went into CRVE, at most 6"),
+    _of_fundus("temporal_crae_px", "px", "CRAE of the two temporal arcades alone"),
+    _of_fundus("temporal_crve_px", "px", "CRVE of the two temporal arcades alone"),
+)
+TEMPORAL_ANGLES = (
+    _of_fundus("temporal_angle_deg", "degrees", "Mean of the arteries' and the veins' angle"),
+    *(
+        _of_fundus(f"{kind}_temporal_angle_deg", "degrees", f"Between the arcades' {plural}")
+        for kind, plural in KINDS.items()
+    ),
 )
 DISC = (
     _of_fundus("disc_x_px", "coordinate", "The optic disc's centre, from the left"),
@@ -77,16 +89,67 @@ DISC = (
     _of_fundus("zone_b_in_view", "share", "How much of zone B is inside the field of view"),
     _of_fundus("zone_c_in_view", "share", "How much of zone C is inside the field of view"),
 )
-BY_KIND = tuple(
-    _of_fundus(f"{kind}_{each.name}", each.unit, f"{each.description}, of the {plural} alone")
-    for kind, plural in KINDS.items()
-    for each in TREE
+FOVEA = (
+    _of_fundus("fovea_x_px", "coordinate", "The fovea, from the left"),
+    _of_fundus("fovea_y_px", "coordinate", "The fovea, from the top"),
+    _of_fundus("disc_fovea_distance_px", "px", "From the disc's centre to the fovea"),
+    _of_fundus("centred_on", "text", "What is in the middle: disc, macula or periphery"),
+    _of_fundus("detected_eye", "text", "The eye that the picture shows: left or right"),
 )
-IN_ZONES = tuple(
-    _of_fundus(zone + each.name, each.unit, f"{each.description}, {near} to {far} disc radii out")
-    for zone, (near, far) in ZONES.items()
-    for each in (*TREE, *BY_KIND)
+SHAPE = (
+    _of_fundus("inflections", "count", "Places where a vessel starts to bend the other way"),
+    _of_fundus("tortuosity_density", "", "Grisan's tortuosity density, per disc diameter"),
+    _of_fundus("sparsity", "df", "Mean distance from the nearest centreline"),
 )
+
+
+def _by_kind(biomarkers: Iterable[Biomarker]) -> tuple[Biomarker, ...]:
+    return tuple(
+        _of_fundus(f"{kind}_{each.name}", each.unit, f"{each.description}, of the {plural} alone")
+        for kind, plural in KINDS.items()
+        for each in biomarkers
+    )
+
+
+def _within(places: dict[str, str], names: Iterable[str]) -> tuple[Biomarker, ...]:
+    """Return the named biomarkers of all vessels and of each kind, for each prefix and place."""
+    chosen = [each for each in (*TREE, *SHAPE) if each.name in names]
+    return tuple(
+        _of_fundus(prefix + each.name, each.unit, f"{each.description}, {place}")
+        for prefix, place in places.items()
+        for each in (*chosen, *_by_kind(chosen))
+    )
+
+
+BY_KIND = _by_kind(TREE)
+IN_ZONES = _within(
+    {zone: f"{near} to {far} disc radii out" for zone, (near, far) in ZONES.items()},
+    [each.name for each in TREE],
+)
+IN_HALVES = _within(
+    {half: f"{side} the disc-fovea line" for half, side in HALVES.items()},
+    ("density", "calibre_px", "tortuosity", "sparsity"),
+)
+_RINGS = {ring: f"in the ETDRS ring of {a} to {b} mm" for ring, (a, b) in ETDRS_RINGS.items() if a}
+IN_ETDRS = (
+    _of_fundus("etdrs_centre_density", "share", "Density in the ETDRS grid's central 1 mm"),
+    *_within(_RINGS, ("density", "calibre_px", "tortuosity")),
+    *(
+        _of_fundus(f"{ring}{side}density", "share", f"Density {place}, {side[:-1]} quarter")
+        for ring, place in _RINGS.items()
+        for side in ETDRS_SECTORS
+    ),
+)
+RETINAL = (
+    *(*EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES, *FOVEA, *TEMPORAL_ANGLES, *SHAPE),
+    *(*_by_kind((*SHAPE, *WHOLE_GRAPH[:-1])), *IN_HALVES, *IN_ETDRS),
+)
+# By the column in pixels, the same in disc–fovea distances, which compare between cameras.
+RELATIVE = {
+    each.name: _of_fundus(each.name[:-2] + "df", each.unit[:-2] + "df", each.description)
+    for each in (*TREE, *WHOLE_GRAPH, *RETINAL)
+    if each.unit in ("px", "1/px") and each not in FOVEA
+}
 STENOSIS = (
     _of_xray("max_stenosis_percent", "%", "The tightest diameter stenosis on any profile"),
     _of_xray("minimal_lumen_diameter_px", "px", "The diameter at that stenosis"),
@@ -100,7 +163,7 @@ BRANCHES = (
     _of_xray("possible_occlusions", "count", "Places that reconnection bridged"),
     _of_xray("possible_main_occlusions", "count", "Possible occlusions that lie on a profile"),
 )
-BIOMARKERS = (*TREE, *WHOLE_GRAPH, *EQUIVALENTS, *DISC, *BY_KIND, *IN_ZONES, *STENOSIS, *BRANCHES)
+BIOMARKERS = (*TREE, *WHOLE_GRAPH, *RETINAL, *RELATIVE.values(), *STENOSIS, *BRANCHES)
 
 OF_SEGMENTS = (
     Biomarker("segment", "", "Its number, as in the GraphML edge s0"),
@@ -117,6 +180,8 @@ OF_SEGMENTS = (
     Biomarker("curvature_tortuosity_per_px", "1/px", "Its mean absolute curvature"),
     Biomarker("has_bridge", "", "Whether reconnection drew a part of it"),
     Biomarker("reason", "", "Why a measure is empty"),
+    _of_fundus("vessel", "", "The whole vessel that it is part of, followed through its forks"),
+    _of_fundus("parent_segment", "", "The segment that it comes from, on the disc's side"),
 )
 
 

@@ -1,27 +1,34 @@
 """The biomarkers of a fundus photograph."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from tubemllm.biomarkers import inputs
-from tubemllm.biomarkers.artery_vein import classify, measure_equivalents
-from tubemllm.biomarkers.columns import DISC, EQUIVALENTS, IN_ZONES, KINDS, TREE, ZONES
+from tubemllm.biomarkers import columns, inputs, regions
+from tubemllm.biomarkers.bends import Bends
+from tubemllm.biomarkers.columns import EQUIVALENTS, KINDS, TEMPORAL_ANGLES, WHOLE_GRAPH
 from tubemllm.biomarkers.disc import Disc, find_disc
-from tubemllm.biomarkers.graph import VesselGraph, build_graph
-from tubemllm.biomarkers.junctions import Junctions, read_junctions
+from tubemllm.biomarkers.division import divide
+from tubemllm.biomarkers.equivalents import FEWEST, measure_equivalents, measure_temporal_angles
+from tubemllm.biomarkers.graph import skeleton_graph
+from tubemllm.biomarkers.landmarks import NO_DISC, NO_EYE, NO_FOVEA, Landmarks
 from tubemllm.biomarkers.measurements import Measurements, tabulate
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
-from tubemllm.biomarkers.tree import measure_graph, measure_tree
+from tubemllm.biomarkers.retinal_trees import Trees, by_kind, trace_trees
+from tubemllm.biomarkers.tree import mean_calibre, measure_tree
 from tubemllm.domain import FUNDUS
+from tubemllm.domain.warnings import TOO_FEW_VESSELS
 from tubemllm.errors import InputError
+from tubemllm.imaging.resize import resize_mask
 from tubemllm.imaging.spacing import Spacing
 
-ZONE_SAMPLES = 300  # across a zone, whose area is counted on a grid
-NO_DISC = Missing("no optic disc was found")
 NO_KINDS = Missing("arteries and veins were not told apart")
+TOO_WIDE = Missing("the picture is wide-field, which blurs the vessels and distorts lengths")
+OUT_OF_VIEW = Missing("under half of the region is in view")
+PARTS = ("", *(f"{kind}_" for kind in KINDS))  # the prefixes of all vessels, and of each kind
+IN_REGIONS = ("density", "calibre_px", "tortuosity", "sparsity")
 
 
 def measure_fundus(
@@ -29,14 +36,17 @@ def measure_fundus(
     *,
     image: np.ndarray | None = None,
     field: np.ndarray | None = None,
-    arteries: np.ndarray | None = None,
-    veins: np.ndarray | None = None,
-    disc: np.ndarray | None = None,
+    arteries: np.ndarray | Missing | None = None,
+    veins: np.ndarray | Missing | None = None,
+    disc: np.ndarray | Missing | None = None,
+    fovea: inputs.Point | Missing | None = None,
+    right_eye: float | None = None,
     bridges: Sequence[np.ndarray] = (),
     spacing: Spacing | None = None,
     widths_from_image: bool = False,
+    is_wide_field: bool = False,
 ) -> Measurements:
-    """Measure a photograph's vessel tree: as a whole, by kind of vessel, and around the disc.
+    """Measure a photograph's vessel tree: as a whole, by kind of vessel, and by region.
 
     Parameters
     ----------
@@ -46,6 +56,11 @@ def measure_fundus(
         The field of view, which is the whole frame by default, and the optic disc.
     arteries, veins : ndarray, optional
         Masks or probability maps of the whole frame, at any resolution. Give both or neither.
+        Masks are taken as they are, and maps are resolved into two trees.
+    fovea : (x, y), optional
+        In pixels.
+    right_eye : float, optional
+        The probability that it is a right eye. A fovea's side of the disc counts for more.
     image : (H, W) or (H, W, 3) ndarray, optional
         The picture itself, which `widths_from_image` needs.
     bridges : sequence of (N, 2) ndarray, optional
@@ -55,6 +70,8 @@ def measure_fundus(
         has a twin in physical units.
     widths_from_image : bool, optional
         Fit widths to the image's green channel, instead of reading them from the mask.
+    is_wide_field : bool, optional
+        Leave empty all that is measured around the disc or the fovea, or in their units.
 
     Returns
     -------
@@ -79,89 +96,183 @@ def measure_fundus(
     paths = inputs.bridge_paths(bridges)
     if (arteries is None) != (veins is None):
         raise InputError("give both the arteries and the veins, or neither")
+    if right_eye is not None and not 0 <= right_eye <= 1:
+        raise InputError(f"right_eye must be a probability from 0 to 1, not {right_eye!r}")
     visible = np.ones_like(vessels) if field is None else inputs.mask_like(vessels, field, "field")
     if not visible.any():
         raise InputError("the field is empty")
-    extent = _diameter(visible)
+    centre, extent = centre_and_diameter(visible)
     visible = visible | vessels
-    circle = None if disc is None else find_disc(inputs.mask_like(vessels, disc, "disc"), visible)
+    landmarks = _landmarks(visible, disc, fovea, right_eye)
+    masks = _by_kind(vessels, arteries, veins, extent, landmarks.disc)
+    trees = trace_trees(masks, extent, landmarks.disc, paths, grey)
+    no_kinds = arteries if isinstance(arteries, Missing) else NO_KINDS
+    readings = landmarks.readings(centre, extent)
+    placed = Landmarks(None, None, no_disc=TOO_WIDE) if is_wide_field else landmarks
 
-    graph = build_graph(vessels, extent, FUNDUS.name, paths, grey)
-    junctions = read_junctions(graph, np.array([circle.x, circle.y]) if circle else None)
-    kinds = np.full(len(graph.runs), "")
-    if arteries is not None and veins is not None:
-        beliefs = inputs.belief_map(arteries, "arteries"), inputs.belief_map(veins, "veins")
-        kinds = classify(graph, junctions, *beliefs, vessels.shape)
-
-    readings = measure_graph(graph, junctions, len(paths))
-    density = float(np.count_nonzero(vessels) / np.count_nonzero(visible))
-    readings |= _measure_region("", graph, junctions, kinds, extent, density)
-    if circle:
-        readings |= {"disc_x_px": circle.x, "disc_y_px": circle.y, "disc_radius_px": circle.radius}
-        distances = circle.radii_to(graph.points)
-        for zone, (inner, outer) in ZONES.items():
-            readings[f"{zone}in_view"], density = _cover(circle, inner, outer, visible, vessels)
-            inside = (distances >= inner) & (distances <= outer) & (density > 0)
-            readings |= _measure_region(zone, graph, junctions, kinds, extent, density, inside)
+    retina = _Retina(trees, masks | {"": vessels}, visible, extent, placed, no_kinds)
+    readings |= retina.whole(len(paths)) | retina.in_zones() | retina.in_regions()
+    used: list[np.ndarray] = []
+    if placed.disc and (trees.kinds != "").any():
+        equivalents, used = measure_equivalents(trees, placed)
+        readings |= equivalents | all_missing(TEMPORAL_ANGLES, placed.no_fovea)
+        readings |= measure_temporal_angles(trees, placed) if placed.distance else {}
     else:
-        readings |= all_missing([*DISC, *IN_ZONES], NO_DISC)
-    if circle and (kinds != "").any():
-        readings |= measure_equivalents(graph, junctions, kinds, circle)
-    else:
-        readings |= all_missing(EQUIVALENTS, NO_KINDS if circle else NO_DISC)
-    return tabulate(FUNDUS.name, vessels.shape, readings, graph, junctions, pixel_mm, kinds, circle)
+        why = no_kinds if placed.disc else placed.no_disc
+        readings |= all_missing([*EQUIVALENTS, *TEMPORAL_ANGLES], why)
+    for name, twin in columns.RELATIVE.items():
+        value, power = readings[name], -1 if twin.unit == "df" else 1
+        if not isinstance(value, Missing):
+            value = float(value) * placed.distance**power if placed.distance else placed.no_distance
+        readings[twin.name] = value
+
+    tables = readings, trees.graph, trees.junctions, pixel_mm, trees.kinds, landmarks.disc
+    found = tabulate(FUNDUS.name, vessels.shape, *tables, further=trees.segment_cells())
+    counts = (found.values[name] for name in ("crae_vessels", "crve_vessels"))
+    codes = [TOO_FEW_VESSELS] * any(count is not None and count < FEWEST for count in counts)
+    return replace(found, equivalents=used, passes=trees.passes.tolist(), warnings=codes)
 
 
-def _diameter(field: np.ndarray) -> float:
-    """Return the field's longest side or its circle's diameter, however the image is turned."""
+def centre_and_diameter(field: np.ndarray) -> tuple[complex, float]:
+    """Return the field's centre as x + iy, and its longest side however the image is turned."""
     stride = max(1, max(field.shape) // 1000)
     small = np.ascontiguousarray(field[::stride, ::stride]).view(np.uint8)
     outlines, _ = cv2.findContours(small, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not outlines:
-        return stride
-    return stride * (max(cv2.minAreaRect(np.concatenate(outlines))[1]) + 1)
+        return 0j, stride
+    centre, sides, _ = cv2.minAreaRect(np.concatenate(outlines))
+    return stride * complex(*centre), stride * (max(sides) + 1)
 
 
-def _measure_region(
-    zone: str,
-    graph: VesselGraph,
-    junctions: Junctions,
-    kinds: np.ndarray,
+def _landmarks(
+    field: np.ndarray,
+    disc: np.ndarray | Missing | None,
+    fovea: inputs.Point | Missing | None,
+    right_eye: float | None,
+) -> Landmarks:
+    circle = place = None
+    if not isinstance(disc, Missing | None):
+        circle = find_disc(inputs.mask_like(field, disc, "disc"), field)
+    if not isinstance(fovea, Missing | None):
+        place = inputs.one_point(fovea, field.shape, "fovea")
+        if circle and circle.radii_to(np.array([place.real, place.imag])) < 1:
+            raise InputError(f"the fovea ({place.real:g}, {place.imag:g}) lies on the optic disc")
+    no_disc = disc if isinstance(disc, Missing) else NO_DISC
+    no_fovea = fovea if isinstance(fovea, Missing) else NO_FOVEA
+    return Landmarks(circle, place, right_eye, no_disc, no_fovea)
+
+
+def _by_kind(
+    vessels: np.ndarray,
+    arteries: np.ndarray | Missing | None,
+    veins: np.ndarray | Missing | None,
     extent: float,
-    density: float,
-    inside: np.ndarray | None = None,
-) -> Readings:
-    """Measure all vessels, the arteries and the veins, in the field or in one zone."""
-    parts = {"": measure_tree(graph, junctions, extent, density, inside=inside)}
-    areas = graph.runs.sum(
-        graph.shares * (2 * graph.radii - 1) * (True if inside is None else inside)
-    )
-    for kind in KINDS:
-        chosen = kinds == kind
-        if areas[chosen].any():
-            share = areas[chosen].sum() / areas.sum()
-            parts[f"{kind}_"] = measure_tree(
-                graph, junctions, extent, density * share, chosen, inside
-            )
-        else:
-            absent = Missing(f"no {kind} was found") if (kinds != "").any() else NO_KINDS
-            parts[f"{kind}_"] = all_missing(TREE, absent if areas.any() else NO_VESSELS)
-    return {zone + part + name: value for part in parts for name, value in parts[part].items()}
+    disc: Disc | None,
+) -> dict[str, np.ndarray]:
+    if isinstance(arteries, Missing | None) or isinstance(veins, Missing | None):
+        return {"": vessels}
+    arteries, veins = inputs.belief_map(arteries, "arteries"), inputs.belief_map(veins, "veins")
+    if arteries.dtype == veins.dtype == bool:
+        arteries, veins = (resize_mask(mask, vessels.shape) for mask in (arteries, veins))
+    else:
+        graph = skeleton_graph(vessels, extent)
+        arteries, veins = divide(graph, vessels.shape, arteries, veins, disc).masks(vessels)
+    return by_kind(vessels, arteries, veins, extent) or {"": vessels}
 
 
-def _cover(
-    disc: Disc, inner: float, outer: float, field: np.ndarray, vessels: np.ndarray
-) -> tuple[float, float]:
-    """Return the share of a ring that is in view, and the share of that which is vessel."""
-    reach = outer * disc.radius
-    stride = max(1, round(2 * reach / ZONE_SAMPLES))
-    y, x = (
-        np.arange(math.floor(c - reach), math.ceil(c + reach), stride) for c in (disc.y, disc.x)
-    )
-    distances = np.hypot(y[:, None] - disc.y, x - disc.x) / disc.radius
-    in_ring = (distances >= inner) & (distances <= outer)
-    has_row, has_column = (y >= 0) & (y < field.shape[0]), (x >= 0) & (x < field.shape[1])
-    pixels = np.ix_(y[has_row], x[has_column])
-    in_view = in_ring[np.ix_(has_row, has_column)] & field[pixels]
-    density = vessels[pixels][in_view].mean() if in_view.any() else np.nan
-    return float(in_view.sum() / in_ring.sum()), density
+class _Retina:
+    """Measures all vessels, the arteries and the veins, in the whole field and in its regions."""
+
+    def __init__(
+        self,
+        trees: Trees,
+        masks: dict[str, np.ndarray],
+        field: np.ndarray,
+        extent: float,
+        landmarks: Landmarks,
+        no_kinds: Missing,
+    ) -> None:
+        self.trees, self.field, self.extent, self.landmarks = trees, field, extent, landmarks
+        self.graph, self.places = trees.graph, trees.graph.points @ (1, 1j)
+        self.chosen: dict[str, np.ndarray] = {}  # each part's segments
+        self.absent: dict[str, Missing] = {}
+        for part in PARTS:
+            chosen = (trees.kinds == part[:-1]) | (not part)
+            if chosen.any():
+                self.chosen[part] = chosen
+            elif (trees.kinds != "").any():
+                self.absent[part] = Missing(f"no {part[:-1]} was found")
+            else:
+                self.absent[part] = no_kinds if len(chosen) else NO_VESSELS
+        self.counted = {part: each[self.graph.runs.owner] for part, each in self.chosen.items()}
+        self.masks = {part: masks[part[:-1]] for part in self.chosen}
+        lines = {part: self.graph.points[counted] for part, counted in self.counted.items()}
+        self.cover, self.bends = regions.Cover(field, self.masks, lines, extent), Bends(trees, extent)
+
+    def whole(self, bridges: int) -> Readings:
+        graph, junctions, disc = self.graph, self.trees.junctions, self.landmarks.disc
+        found = self._absent("", [each.name for each in (*columns.TREE, *columns.SHAPE, *WHOLE_GRAPH)])
+        for part, chosen in self.chosen.items():
+            counted, nodes = self.counted[part], np.unique(graph.ends[chosen])
+            density = np.count_nonzero(self.masks[part]) / np.count_nonzero(self.field)
+            is_crossing = np.isin([each[0] for each in junctions.crossings], nodes)
+            values = measure_tree(graph, junctions, self.extent, density, chosen) | {
+                "vessel_length_px": float(graph.lengths @ chosen),
+                "segments": int(chosen.sum()),
+                "end_points": int(np.count_nonzero(graph.degrees[nodes] == 1)),
+                "crossings": int(is_crossing.sum()) + len(self.trees.passes),
+                "bridges": bridges,
+                "tortuosity": self.bends.tortuosity(counted),
+                "inflections": self.bends.inflections(counted),
+                "tortuosity_density": self.bends.tortuosity_density(counted, 2 * disc.radius)
+                if disc
+                else self.landmarks.no_disc,
+                "sparsity": self._sparsity(part, np.ones(len(self.cover.places), np.float32)),
+            }
+            found |= {part + name: value for name, value in values.items()}
+        return found
+
+    def in_zones(self) -> Readings:
+        found = all_missing([*columns.IN_ZONES, *columns.DISC[-2:]], self.landmarks.no_disc)
+        for prefix, zone in regions.zones(self.landmarks).items():
+            found[f"{prefix}in_view"] = zone.in_view(self.field)
+            found |= self._absent(prefix, [each.name for each in columns.TREE])
+            cells, inside = zone.holds(self.cover.places), zone.holds(self.places)
+            for part, chosen in self.chosen.items():
+                density = self.cover.density(part, cells)
+                about = self.graph, self.trees.junctions, self.extent, density, chosen
+                values = measure_tree(*about, inside & (density > 0))
+                if not isinstance(values["density"], Missing):
+                    values["tortuosity"] = self.bends.tortuosity(self.counted[part] & inside)
+                found |= {prefix + part + name: value for name, value in values.items()}
+        return found
+
+    def in_regions(self) -> Readings:
+        """Measure the halves and the ETDRS grid."""
+        landmarks, halves = self.landmarks, regions.halves(self.landmarks)
+        found = all_missing(columns.IN_HALVES, NO_EYE if landmarks.disc else landmarks.no_disc)
+        found |= all_missing(columns.IN_ETDRS, landmarks.no_distance)
+        for prefix, region in (halves | regions.etdrs(landmarks)).items():
+            cells = region.holds(self.cover.places).astype(np.float32)
+            # A half is in view as far as it has its half of the field.
+            in_view = 2 * cells.sum() / max(1, len(cells)) if prefix in halves else region.in_view(self.field)
+            if in_view < 0.5 or not cells.any():
+                found |= {prefix + part + name: OUT_OF_VIEW for part in PARTS for name in IN_REGIONS}
+                continue
+            found |= self._absent(prefix, IN_REGIONS)
+            for part, counted in self.counted.items():
+                found[f"{prefix}{part}density"] = self.cover.density(part, cells)
+                if f"{prefix}calibre_px" not in columns.DICTIONARY:
+                    break
+                inside = counted & region.holds(self.places)
+                found[f"{prefix}{part}calibre_px"] = mean_calibre(self.graph, inside)
+                found[f"{prefix}{part}tortuosity"] = self.bends.tortuosity(inside)
+                found[f"{prefix}{part}sparsity"] = self._sparsity(part, cells)
+        return found
+
+    def _sparsity(self, part: str, cells: np.ndarray) -> float | Missing:
+        distance = self.landmarks.distance
+        return self.cover.gap(part, cells) / distance if distance else self.landmarks.no_distance
+
+    def _absent(self, prefix: str, names: Sequence[str]) -> Readings:
+        return {prefix + part + name: why for part, why in self.absent.items() for name in names}

@@ -92,6 +92,9 @@ class VesselGraph:
         """Which points lie beyond the junctions, where the skeleton swerves to meet the others."""
         return self._beyond(JUNCTION_REACH * self.junction_radii)
 
+    def smoothed(self) -> "VesselGraph":
+        return replace(self, points=self.runs.smooth_curves(self.points, SMOOTHING))
+
     def has_own_walls(self, reach: float = JUNCTION_REACH) -> np.ndarray:
         """Tell which points have two walls. A twig breaks its parent's only at its own mouth."""
         radii = self.runs.median(self.radii)[:, None].repeat(2, 1)
@@ -112,6 +115,23 @@ def typical_width(widths: np.ndarray, runs: Runs) -> np.ndarray:
     return runs.mean(np.where(abs(widths - median) <= np.maximum(1.1, median / 5), widths, np.nan))
 
 
+def step_of(extent: float) -> float:
+    """Return the distance between a graph's points, in a field of this diameter."""
+    return max(FINEST_STEP, extent / STEPS_ACROSS)
+
+
+def skeleton_graph(mask: np.ndarray, extent: float) -> VesselGraph:
+    """Trace a mask's smoothed skeleton, without widths."""
+    return _traced(fill_pinholes(mask, step_of(extent)), step_of(extent)).smoothed()
+
+
+def _traced(mask: np.ndarray, step: float) -> VesselGraph:
+    tracing = trace(mask, step)
+    table, runs = resample(tracing.paths, step) if tracing.paths else (np.empty((0, 3)), Runs([]))
+    points, radii, unknown = table[:, :2], table[:, 2], np.full(len(table), np.nan)
+    return VesselGraph(step, tracing.ends, runs, points, radii, unknown, unknown, radii < 0)
+
+
 def build_graph(
     mask: np.ndarray,
     extent: float,
@@ -123,23 +143,23 @@ def build_graph(
 
     `extent` is the field's diameter, and `bridges` are paths of (x, y).
     """
-    step = max(FINEST_STEP, extent / STEPS_ACROSS)
-    mask = fill_pinholes(mask, step)
-    tracing = trace(mask, step)
-    if not tracing.paths:
-        none, points = np.empty(0), np.empty((0, 2))
-        return VesselGraph(step, tracing.ends, Runs([]), points, none, none, none, none > 0)
-    table, runs = resample(tracing.paths, step)
-    skeleton, radii = table[:, :2], table[:, 2]
-    points, unknown = runs.smooth_curves(skeleton, SMOOTHING), np.full(len(radii), np.nan)
-    on_bridge = _near_bridges(skeleton, max(BRIDGE_REACH * step, 2.5), bridges)
-    rough = VesselGraph(step, tracing.ends, runs, points, radii, unknown, unknown, on_bridge)
+    mask = fill_pinholes(mask, step_of(extent))
+    skeleton = _traced(mask, step_of(extent))
+    if not len(skeleton.runs):
+        return skeleton
+    reach = max(BRIDGE_REACH * skeleton.step, 2.5)
+    rough = replace(skeleton.smoothed(), on_bridge=_near_bridges(skeleton.points, reach, bridges))
     levels = mask.view(np.uint8) * np.uint8(255)
-    graph = _with_true_tips(_centred(rough, skeleton, levels), levels)
+    graph = _with_true_tips(_centred(rough, skeleton.points, levels), levels)
+    return with_widths(graph, grey, modality)
+
+
+def with_widths(graph: VesselGraph, grey: np.ndarray | None, modality: str) -> VesselGraph:
+    """Read the widths from `grey`, or take the mask's, wherever the mask has two walls."""
     widths = np.where(graph.on_bridge, np.nan, graph.mask_widths)
     if grey is not None:
-        widths = read_widths(grey, graph.points, graph.normals, widths, runs, modality)
-    return replace(graph, widths=runs.smooth_known(widths, 1.5))
+        widths = read_widths(grey, graph.points, graph.normals, widths, graph.runs, modality)
+    return replace(graph, widths=graph.runs.smooth_known(widths, 1.5))
 
 
 def _centred(rough: VesselGraph, skeleton: np.ndarray, mask: np.ndarray) -> VesselGraph:

@@ -57,6 +57,18 @@ def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [path[:, ::-1] for path in paths]
 
 
+def one_point(point: Point, shape: tuple[int, ...], name: str) -> complex:
+    """Check an (x, y), and return it as x + iy. It may lie just outside the picture."""
+    try:
+        x, y = np.asarray(point, float).reshape(2).tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"the {name} must be a point (x, y), not {point!r}") from None
+    height, width = shape[:2]
+    if not (-width / 2 <= x <= 1.5 * width and -height / 2 <= y <= 1.5 * height):
+        raise InputError(f"the {name} ({x:g}, {y:g}) is far outside the {width}×{height} image")
+    return complex(x, y)
+
+
 def two_points(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
     try:
         points = np.asarray(between, float)

@@ -39,7 +39,7 @@ def read_junctions(
     graph: VesselGraph, source: np.ndarray | None = None, sharpest_bend: float = SHARPEST_BEND
 ) -> Junctions:
     """Tell forks from crossings. `source` is the (x, y) that vessels spread from, if known."""
-    arms = _Arms(graph)
+    arms = Arms(graph)
     at_node: dict[int, list[Arm]] = {}
     for arm, node in enumerate(graph.ends.ravel().tolist()):
         if graph.degrees[node] > 2:
@@ -94,7 +94,7 @@ def rows_along(graph: VesselGraph, vessel: list[Arm]) -> np.ndarray:
     return np.concatenate([s[::-1] if a % 2 else s for a, s in zip(vessel, spans, strict=True)])
 
 
-class _Arms:
+class Arms:
     """Where each arm lies and points, read beyond the junction, which bends the skeleton.
 
     Places and directions are complex numbers.

@@ -1,5 +1,6 @@
 """The result of measuring an image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,10 @@ class Measurements:
         A row for each, whose keys are among `SEGMENT_COLUMNS`.
     disc : Disc or None
         Of a photograph.
+    fovea : (x, y) or None
+        Of a photograph.
+    masks : dict of (H, W) ndarray of bool
+        From `TubeMLLM.measure` of a photograph: its "arteries", "veins" and "disc".
     profiles, occlusions : list of Profile, list of Occlusion
         Of an angiogram.
     mask, quality, status, reason, warnings, spacing
@@ -52,7 +57,7 @@ class Measurements:
 
     modality: str
     shape: tuple[int, ...]  # the image's height and width
-    values: dict[str, float | int | None]
+    values: dict[str, Any]
     reasons: dict[str, str] = field(repr=False)
     segments: list[dict[str, Any]] = field(repr=False)
     graph: VesselGraph = field(repr=False)
@@ -66,12 +71,21 @@ class Measurements:
     reason: str = ""  # why the picture is ungradable, if it is
     warnings: list[str] = field(default_factory=list)  # codes of `domain.warnings`
     spacing: Spacing | None = None  # the one that was used
+    masks: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    # The graph's points in each stretch behind CRAE and CRVE, and where the two kinds cross.
+    equivalents: list[np.ndarray] = field(default_factory=list, repr=False)
+    passes: Sequence[Sequence[float]] = field(default=(), repr=False)
     # What was measured in their place, if the pixels are not square.
     _squared: "Measurements | None" = field(default=None, repr=False)
 
     @property
     def status(self) -> str:
         return "ungradable" if self.reason else "ok"
+
+    @property
+    def fovea(self) -> tuple[float, float] | None:
+        x, y = self.values.get("fovea_x_px"), self.values.get("fovea_y_px")
+        return None if x is None or y is None else (x, y)
 
     def graphml(self) -> str:
         """Return the nodes, and the segments with their centrelines and widths, as GraphML."""
@@ -117,11 +131,13 @@ def tabulate(
     kinds: np.ndarray | None = None,
     disc: Disc | None = None,
     branches: np.ndarray | None = None,
+    further: dict[str, list] | None = None,
 ) -> Measurements:
     """Put the readings in the order of the columns, and add a row for each segment."""
     values, reasons = as_row(readings, columns_of(BIOMARKERS, modality), pixel_mm)
     segments, columns = [], columns_of(OF_SEGMENTS, modality)
-    for row in _segment_rows(graph, kinds, branches):
+    for index, row in enumerate(_segment_rows(graph, kinds, branches)):
+        row |= {name: column[index] for name, column in (further or {}).items()}
         cells, causes = as_row(row | {"reason": None}, columns, pixel_mm)
         segments.append(cells | {"reason": "; ".join(dict.fromkeys(causes.values())) or None})
     size = None if isinstance(pixel_mm, Missing) else pixel_mm

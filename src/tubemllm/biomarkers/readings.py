@@ -16,7 +16,7 @@ class Missing:
     reason: str
 
 
-Reading = float | int | Missing
+Reading = float | int | str | Missing
 Readings = dict[str, Reading]
 Columns = list[tuple[str, Biomarker | None]]  # each name, and its twin in physical units
 NO_VESSELS = Missing("no vessel was found")

@@ -6,7 +6,7 @@ from tubemllm.biomarkers.columns import TREE, WHOLE_GRAPH
 from tubemllm.biomarkers.curves import Runs, norm, ratio
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.junctions import Junctions
-from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, known
+from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Reading, Readings, all_missing, known
 
 BOXES_ACROSS = np.array([8, 16, 32, 64, 128])  # the field, for the fractal dimension
 SHORTEST_STRETCH = 10  # steps; a shorter one is straight by smoothing alone
@@ -45,7 +45,7 @@ def measure_tree(
             _fractal_dimension(graph.points[counted], extent, graph.step),
             "the vessels span too few boxes",
         ),
-        "calibre_px": known(_mean(graph.calibres, runs.sum(graph.shares * counted)), NO_WIDTH),
+        "calibre_px": mean_calibre(graph, counted),
         "tortuosity": known(_mean(tortuosities, lengths), TOO_SHORT),
         "curvature_tortuosity_per_px": known(_mean(curvatures, lengths), TOO_SHORT),
         "segment_length_px": float(np.median(graph.lengths[is_inner]))
@@ -56,6 +56,10 @@ def measure_tree(
             _mean(angles, np.ones(len(angles))), "no fork has a clear parent and two daughters"
         ),
     }
+
+
+def mean_calibre(graph: VesselGraph, counted: np.ndarray) -> Reading:
+    return known(_mean(graph.calibres, graph.runs.sum(graph.shares * counted)), NO_WIDTH)
 
 
 def measure_graph(graph: VesselGraph, junctions: Junctions, bridges: int) -> Readings:

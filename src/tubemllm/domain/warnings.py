@@ -17,6 +17,12 @@ MASK_NOT_REFINED = "mask_not_refined"
 SPACING_IGNORED = "spacing_ignored"
 SHUTTER_APPLIED = "shutter_applied"
 PIXELS_NOT_SQUARE = "pixels_not_square"
+DISC_DOUBTFUL = "disc_doubtful"
+FOVEA_DOUBTFUL = "fovea_doubtful"
+ARTERIES_VEINS_DOUBTFUL = "arteries_veins_doubtful"
+TOO_FEW_VESSELS = "too_few_vessels"
+WIDE_FIELD = "wide_field"
+OTHER_EYE = "other_eye"
 EARLIER_SETTINGS = "earlier_settings"
 RERUN_FAILED = "rerun_failed"
 OUTPUT_EDITED = "output_edited"
@@ -30,6 +36,12 @@ WARNINGS = {
     SPACING_IGNORED: "The file's spacing is impossible for an eye or a heart, and was not used.",
     SHUTTER_APPLIED: "Nothing was drawn or measured behind the file's display shutter.",
     PIXELS_NOT_SQUARE: "The pixels are not square. Lengths in pixels count their shorter side.",
+    DISC_DOUBTFUL: "No credible optic disc was found, so the values that need one are empty.",
+    FOVEA_DOUBTFUL: "The fovea is at no credible place, so the values that need it are empty.",
+    ARTERIES_VEINS_DOUBTFUL: "Arteries and veins cannot be told apart, so their values are empty.",
+    TOO_FEW_VESSELS: "Under three arteries or veins cross zone B, so their equivalent is empty.",
+    WIDE_FIELD: "The view is too wide for calibres, zones and regions, which are empty.",
+    OTHER_EYE: "The file or your list names the other eye than the one that the picture shows.",
     EARLIER_SETTINGS: "The row was made with another model, version or setting than the last run.",
     RERUN_FAILED: "The last run failed on this input, and the row is an earlier run's.",
     OUTPUT_EDITED: "The row's mask, overlay or graph was edited after its numbers were made.",

@@ -1,0 +1,66 @@
+"""Checking the model's disc, fovea, arteries and veins against the anatomy of a retina."""
+
+import numpy as np
+
+from tubemllm.biomarkers.disc import Disc
+from tubemllm.biomarkers.division import Division
+from tubemllm.biomarkers.graph import VesselGraph
+
+# The disc's radius over the field's diameter is about 0.065 in a view of 45°, and 0.1 in one of 30°.
+SMALLEST_DISC, WIDE_FIELD_DISC, LARGEST_DISC = 0.008, 0.04, 0.2
+FOVEA_RADII = (3.0, 10.0)  # from the disc's centre; 5.4 in an average eye
+NEAREST, FURTHEST = 0.06, 0.3  # field diameters: the vessels that count towards a place
+PLACES, POINTS = 120, 400  # along the vessels: those tried as the disc, and those that point to it
+LEAST_CONVERGENCE = 0.5
+LEAST_AGREEMENT, LEAST_KIND = 0.6, 0.2
+
+
+def convergence(graph: VesselGraph, disc: Disc, extent: float) -> float:
+    """Return how strongly wide vessels point to the disc, against the best place on any vessel."""
+    if not len(graph.runs):
+        return 0.0
+    points, tangents = (each @ (1, 1j) for each in (graph.points, graph.tangents))
+    radii = graph.runs.median(graph.radii)[graph.runs.owner]
+    weights = np.cumsum(radii**2)
+    # Evenly spaced in weight, so that each sample counts the same.
+    places, rows = (
+        np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1])
+        for count in (PLACES, POINTS)
+    )
+    around = np.append(0, np.exp(2j * np.pi * np.arange(6) / 6)) * disc.radius * 0.6
+    centres = np.append(complex(disc.x, disc.y) + around, points[places])
+    offsets = (points[rows] - centres[:, None]) / extent
+    distances = np.maximum(abs(offsets), 1e-9)
+    along = (offsets * tangents[rows].conj()).real / distances
+    is_near = (distances > NEAREST) & (distances < FURTHEST)
+    scores = ((along**4 - 3 / 8) * is_near / np.sqrt(distances)).sum(1)  # 0 for random directions
+    return float(scores[: len(around)].max() / max(scores.max(), 1e-9))
+
+
+def doubt_disc(disc: Disc, graph: VesselGraph, extent: float) -> str:
+    """Return why this is probably no optic disc, or nothing."""
+    if not SMALLEST_DISC < disc.radius / extent < LARGEST_DISC:
+        return "the optic disc is doubtful, as no disc has that size"
+    if convergence(graph, disc, extent) < LEAST_CONVERGENCE:
+        return "the optic disc is doubtful, as the vessels do not spread from it"
+    return ""
+
+
+def doubt_fovea(fovea: tuple[float, float], disc: Disc) -> str:
+    nearest, furthest = FOVEA_RADII
+    if not nearest < disc.radii_to(np.array(fovea)) < furthest:
+        return "the fovea is doubtful, as it is too near the disc or too far from it"
+    return ""
+
+
+def doubt_kinds(division: Division) -> str:
+    lengths = division.graph.lengths @ division.holds
+    if lengths.min() <= LEAST_KIND * lengths.sum():
+        return "the arteries and veins are doubtful, as nearly all vessels look like one kind"
+    if division.agreement < LEAST_AGREEMENT:
+        return "the arteries and veins are doubtful, as the model cannot tell them apart"
+    return ""
+
+
+def is_wide_field(disc: Disc, extent: float) -> bool:
+    return disc.radius / extent < WIDE_FIELD_DISC
