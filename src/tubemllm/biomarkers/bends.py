@@ -74,7 +74,9 @@ class Bends:
         first, last, is_left = turns.first[is_turn], turns.last[is_turn], angles[is_turn] > 0
         changes = (is_left[1:] != is_left[:-1]) & (runs.owner[first[1:]] == runs.owner[last[:-1]])
         inflections = ((last[:-1] + first[1:]) // 2)[changes]
-        starts, ends = (np.sort([*each, *inflections]).astype(int) for each in (runs.first, runs.last))
+        starts, ends = (
+            np.sort([*each, *inflections]).astype(int) for each in (runs.first, runs.last)
+        )
         counts = np.bincount(runs.owner[starts])[runs.owner[starts]]
         excess = np.minimum(self._bent(starts, ends), HIGHEST - 1)
         terms[(starts + ends) // 2] = excess * (counts - 1) / counts

@@ -89,7 +89,11 @@ class Division:
 
 
 def divide(
-    graph: VesselGraph, shape: tuple[int, ...], arteries: np.ndarray, veins: np.ndarray, disc: Disc | None
+    graph: VesselGraph,
+    shape: tuple[int, ...],
+    arteries: np.ndarray,
+    veins: np.ndarray,
+    disc: Disc | None,
 ) -> Division:
     """Decide each segment's kind from two probability maps of the frame, at any resolution."""
     if not len(runs := graph.runs):

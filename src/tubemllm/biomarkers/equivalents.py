@@ -64,7 +64,9 @@ def measure_equivalents(trees: Trees, landmarks: Landmarks) -> tuple[Readings, l
         readings[f"{name}_px"] = Missing(f"fewer than {FEWEST} {KINDS[kind]} cross zone B")
         if count >= FEWEST:
             widest = [met[-WIDEST:] for met in circles if len(met) >= count]
-            readings[f"{name}_px"] = _middle([knudtson(ring.widths[w], coefficient) for w in widest])
+            readings[f"{name}_px"] = _middle(
+                [knudtson(ring.widths[w], coefficient) for w in widest]
+            )
             used += [ring.rows[ring.stretches.rows(each)] for each in np.unique(np.hstack(widest))]
         readings[f"temporal_{name}_px"] = _temporal(ring, circles, landmarks, kind)
     crae, crve = readings["crae_px"], readings["crve_px"]

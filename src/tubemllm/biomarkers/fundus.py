@@ -207,11 +207,16 @@ class _Retina:
         self.counted = {part: each[self.graph.runs.owner] for part, each in self.chosen.items()}
         self.masks = {part: masks[part[:-1]] for part in self.chosen}
         lines = {part: self.graph.points[counted] for part, counted in self.counted.items()}
-        self.cover, self.bends = regions.Cover(field, self.masks, lines, extent), Bends(trees, extent)
+        self.cover, self.bends = (
+            regions.Cover(field, self.masks, lines, extent),
+            Bends(trees, extent),
+        )
 
     def whole(self, bridges: int) -> Readings:
         graph, junctions, disc = self.graph, self.trees.junctions, self.landmarks.disc
-        found = self._absent("", [each.name for each in (*columns.TREE, *columns.SHAPE, *WHOLE_GRAPH)])
+        found = self._absent(
+            "", [each.name for each in (*columns.TREE, *columns.SHAPE, *WHOLE_GRAPH)]
+        )
         for part, chosen in self.chosen.items():
             counted, nodes = self.counted[part], np.unique(graph.ends[chosen])
             density = np.count_nonzero(self.masks[part]) / np.count_nonzero(self.field)
@@ -255,9 +260,15 @@ class _Retina:
         for prefix, region in (halves | regions.etdrs(landmarks)).items():
             cells = region.holds(self.cover.places).astype(np.float32)
             # A half is in view as far as it has its half of the field.
-            in_view = 2 * cells.sum() / max(1, len(cells)) if prefix in halves else region.in_view(self.field)
+            in_view = (
+                2 * cells.sum() / max(1, len(cells))
+                if prefix in halves
+                else region.in_view(self.field)
+            )
             if in_view < 0.5 or not cells.any():
-                found |= {prefix + part + name: OUT_OF_VIEW for part in PARTS for name in IN_REGIONS}
+                found |= {
+                    prefix + part + name: OUT_OF_VIEW for part in PARTS for name in IN_REGIONS
+                }
                 continue
             found |= self._absent(prefix, IN_REGIONS)
             for part, counted in self.counted.items():

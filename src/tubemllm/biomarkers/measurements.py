@@ -41,6 +41,8 @@ class Measurements:
         From `TubeMLLM.measure` of a photograph: its "arteries", "veins" and "disc".
     profiles, occlusions : list of Profile, list of Occlusion
         Of an angiogram.
+    lesions : list of dict
+        A row for each of an angiogram's, tightest first, whose keys are among `LESION_COLUMNS`.
     mask, quality, status, reason, warnings, spacing
         From `TubeMLLM.measure`: the mask and the spacing that it used, and the picture's grade.
 
@@ -66,6 +68,8 @@ class Measurements:
     disc: Disc | None = None
     profiles: list[Profile] = field(default_factory=list, repr=False)
     occlusions: list[Occlusion] = field(default_factory=list)
+    lesions: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    between: list[tuple[float, float]] | None = None  # the points that chose the artery
     mask: np.ndarray | None = field(default=None, repr=False)
     quality: float | None = None
     reason: str = ""  # why the picture is ungradable, if it is
@@ -75,6 +79,7 @@ class Measurements:
     # The graph's points in each stretch behind CRAE and CRVE, and where the two kinds cross.
     equivalents: list[np.ndarray] = field(default_factory=list, repr=False)
     passes: Sequence[Sequence[float]] = field(default=(), repr=False)
+    stretch: tuple[float, ...] = field(default=(1, 1), repr=False)  # of the file's x and y
     # What was measured in their place, if the pixels are not square.
     _squared: "Measurements | None" = field(default=None, repr=False)
 

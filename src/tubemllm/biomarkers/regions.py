@@ -103,7 +103,9 @@ class Cover:
         self.places = ((x + 1j * y + 0.5 + 0.5j) * side - 0.5 - 0.5j).astype(np.complex64)
         self._areas = in_field[cells]
         self._covered = {part: reduced(mask)[cells] for part, mask in masks.items()}
-        self._gaps = {part: distances(line)[cells] * self._areas for part, line in centrelines.items()}
+        self._gaps = {
+            part: distances(line)[cells] * self._areas for part, line in centrelines.items()
+        }
 
     def density(self, part: str, inside: np.ndarray) -> float:
         return float(ratio(self._covered[part] @ inside, self._areas @ inside))

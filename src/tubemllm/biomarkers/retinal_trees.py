@@ -69,7 +69,9 @@ def trace_trees(
         for kind, other in (("artery", masks["vein"]), ("vein", masks["artery"])):
             graph = graphs[kind]
             is_covered = value_at(other, graph.points, other.shape)
-            graphs[kind] = replace(graph, mask_widths=np.where(is_covered, np.nan, graph.mask_widths))
+            graphs[kind] = replace(
+                graph, mask_widths=np.where(is_covered, np.nan, graph.mask_widths)
+            )
         passes = _passes(graphs["artery"], graphs["vein"], masks["vein"])
     kinds = np.repeat([*graphs], [len(graph.runs) for graph in graphs.values()])
     graph, parents = _joined([*graphs.values()]), np.full(len(kinds), -1)
@@ -85,7 +87,9 @@ def trace_trees(
 def _joined(graphs: list[VesselGraph]) -> VesselGraph:
     firsts = np.cumsum([0, *(len(graph.degrees) for graph in graphs)])
     arrays = {name: np.concatenate([getattr(g, name) for g in graphs]) for name in PER_POINT}
-    ends = np.concatenate([graph.ends + first for graph, first in zip(graphs, firsts, strict=False)])
+    ends = np.concatenate(
+        [graph.ends + first for graph, first in zip(graphs, firsts, strict=False)]
+    )
     runs = Runs(np.concatenate([graph.runs.counts for graph in graphs]))
     return replace(graphs[0], ends=ends, runs=runs, **arrays)
 

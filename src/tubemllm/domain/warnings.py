@@ -23,6 +23,7 @@ ARTERIES_VEINS_DOUBTFUL = "arteries_veins_doubtful"
 TOO_FEW_VESSELS = "too_few_vessels"
 WIDE_FIELD = "wide_field"
 OTHER_EYE = "other_eye"
+LESION_NOT_GRADED = "lesion_not_graded"
 EARLIER_SETTINGS = "earlier_settings"
 RERUN_FAILED = "rerun_failed"
 OUTPUT_EDITED = "output_edited"
@@ -42,6 +43,7 @@ WARNINGS = {
     TOO_FEW_VESSELS: "Under three arteries or veins cross zone B, so their equivalent is empty.",
     WIDE_FIELD: "The view is too wide for calibres, zones and regions, which are empty.",
     OTHER_EYE: "The file or your list names the other eye than the one that the picture shows.",
+    LESION_NOT_GRADED: "A narrowing could not be graded, and may be tighter than any that was.",
     EARLIER_SETTINGS: "The row was made with another model, version or setting than the last run.",
     RERUN_FAILED: "The last run failed on this input, and the row is an earlier run's.",
     OUTPUT_EDITED: "The row's mask, overlay or graph was edited after its numbers were made.",
