@@ -13,7 +13,7 @@ from tubemllm.dialogue.actions import Draw, Refine
 from tubemllm.dialogue.answers import Answers
 from tubemllm.dialogue.chat import Chat, Reply, require_usable_prompt
 from tubemllm.domain import MODALITIES, STRUCTURES, VESSELS
-from tubemllm.domain.warnings import MASK_DOES_NOT_FIT, warned
+from tubemllm.domain.warnings import MASK_DOES_NOT_FIT, MASK_EMPTY, warned
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging.picture import ImageLike, Picture, open_picture
 from tubemllm.imaging.read import open_mask
@@ -370,6 +370,11 @@ class TubeMLLM:
         spacing: Spacing | str | None = None,
         between: Sequence[Sequence[float]] | None = None,
         catheter: str | Sequence[Any] | None = None,
+        arteries: ImageLike | None = None,
+        veins: ImageLike | None = None,
+        disc: ImageLike | None = None,
+        fovea: Sequence[float] | None = None,
+        eye: str | None = None,
         is_edit: bool = False,
         threshold: float | None = None,
     ) -> "Measurements":
@@ -392,6 +397,13 @@ class TubeMLLM:
         catheter : tuple or str, optional
             Its French size and two points along it, to find the spacing from:
             `(6, (120, 40), (135, 95))`, or "6F 120,40 135,95".
+        arteries, veins, disc : str, Path, bytes, ndarray or PIL image, optional
+            A photograph's corrected masks, in place of the model's. Without `mask`, the vessels
+            are the arteries and the veins together. An empty disc says that none is in view.
+        fovea : (x, y), optional
+            In place of the model's.
+        eye : {"left", "right"}, optional
+            What your records say. If the picture shows the other, `warnings` has `other_eye`.
         is_edit : bool
             Whether `mask` is the model's own, corrected. Its widths are then read from the image.
         threshold : float, optional
@@ -416,6 +428,7 @@ class TubeMLLM:
         (True, True)
         """
         from tubemllm.pipeline.measuring import measure  # other requests start sooner without it
+        from tubemllm.pipeline.retinal import Corrections
 
         if not isinstance(spacing, Spacing | None):
             spacing = parse_spacing(str(spacing))
@@ -424,9 +437,17 @@ class TubeMLLM:
         pipeline, given, codes = self.look(
             picture, *masks, modality=modality, frame=frame, threshold=threshold
         )
-        found = measure(
-            pipeline, picture, frame, next(iter(given), None), spacing, between, is_edit, catheter
-        )
+        corrected: dict[str, Any] = {"fovea": fovea}
+        for name, source in (("arteries", arteries), ("veins", veins), ("disc", disc)):
+            if source is not None:
+                corrected[name], more = open_mask(source, threshold, pipeline.scaled.image_shape)
+                if name == "disc":  # which may well be empty
+                    more = [code for code in more if code != MASK_EMPTY]
+                elif corrected[name].any() and not pipeline.fits(corrected[name]):
+                    more = [*more, MASK_DOES_NOT_FIT]
+                codes += more
+        options = spacing, between, is_edit, catheter, Corrections(**corrected), eye
+        found = measure(pipeline, picture, frame, next(iter(given), None), *options)
         return warned(found, codes)
 
     def _is_drawn_unread(self, prompt: str) -> bool:

@@ -6,17 +6,16 @@ mean over images cannot give.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
 
 from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.scores import Case, Result, Score
-from tubemllm.biomarkers import Measurements, measure_fundus
+from tubemllm.biomarkers import Measurements
 from tubemllm.domain import FUNDUS, VESSELS, XRAY
-from tubemllm.imaging.read import read_mask
 from tubemllm.imaging.resize import resize
-from tubemllm.pipeline.measuring import fundus_structures
 
 INVARIANCE, AGREEMENT = "biomarker change", "biomarker agreement"  # how the tasks' titles start
 DEGREES, SCALE = 30, 0.7
@@ -61,9 +60,8 @@ def agreement(model: TubeMLLM, case: Case) -> Iterator[Result]:
         found[PEER] = model.measure(case.image, mask=case.predictions[PEER], modality=modality)
     has_kinds = "arteries" in labels and "veins" in labels
     if has_kinds:
-        structures = fundus_structures(model.look(case.image, modality=FUNDUS.name)[0])
-        structures |= {name: read_mask(labels[name]) for name in ("arteries", "veins")}
-        manual = measure_fundus(case.label.mask, **structures)
+        kinds: dict[str, Any] = {name: labels[name] for name in ("arteries", "veins")}
+        manual = model.measure(case.image, case.label.mask, modality=modality, **kinds)
     else:
         manual = model.measure(case.image, mask=case.label.mask, modality=modality)
     for method, measured in found.items():

@@ -1,8 +1,10 @@
 """One record for each biomarker. The tables' columns and their dictionary follow from these."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 from tubemllm.domain import FUNDUS, TRUNKS, XRAY
 
@@ -237,3 +239,34 @@ DICTIONARY, SEGMENT_DICTIONARY = _with_twins(BIOMARKERS), _with_twins(OF_SEGMENT
 COLUMNS, SEGMENT_COLUMNS = tuple(DICTIONARY), tuple(SEGMENT_DICTIONARY)
 LESION_DICTIONARY = _with_twins(OF_LESIONS)
 LESION_COLUMNS = tuple(LESION_DICTIONARY)
+
+# What `summary.csv` has. A retinal value is here only if it repeats on a second photograph.
+MAIN = {
+    FUNDUS.name: (
+        *("detected_eye", "centred_on", "avr", "crae_px", "crve_px", "tortuosity"),
+        *("artery_tortuosity", "vein_tortuosity", "density", "artery_density", "vein_density"),
+        *("fractal_dimension", "sparsity", "temporal_angle_deg", "disc_fovea_distance_px"),
+    ),
+    XRAY.name: (
+        *("max_stenosis_percent", "median_stenosis_percent", "stenosis_artery", "lesions"),
+        *("minimal_lumen_diameter_px", "reference_diameter_px", "lesion_length_px"),
+        *("measured_share", "primary_angle_deg", "secondary_angle_deg"),
+    ),
+}
+
+
+def main_columns(modality: str) -> list[str]:
+    """Return a modality's main values, each length with its twins in the other units."""
+    names = []
+    for name in MAIN[modality]:
+        twins = DICTIONARY[name].twin(modality), RELATIVE.get(name)
+        names += [name, *(twin.name for twin in twins if twin)]
+    return names
+
+
+@cache
+def repeatability() -> dict[str, float]:
+    """Return each column's ICC(1,1) on second photographs, as measured with the packaged model."""
+    measured = json.loads(Path(__file__).with_name("repeatability.json").read_bytes())["icc"]
+    twins = {DICTIONARY[name].twin(FUNDUS.name): icc for name, icc in measured.items()}
+    return {twin.name: icc for twin, icc in twins.items() if twin} | measured

@@ -20,7 +20,7 @@ from tubemllm.biomarkers.sections import value_at
 
 HOLDS = np.array([[True, False], [False, True], [True, True]])  # [state, kind]: artery, vein, both
 SURE = 3.0  # log odds; the model's errors run along a vessel, so no point counts for more
-FAINTEST = 0.02  # a segment where neither kind is likelier than this gets none
+FAINTEST = 0.02
 # Costs are in steps of vessel whose kind is given against the model's sure word.
 LOOSE_END = 25  # a vessel stops at another
 NO_INFLOW, TWO_INFLOWS = 15, 20  # none of a kind's arms leads to the disc; two of them do
@@ -94,8 +94,12 @@ def divide(
     arteries: np.ndarray,
     veins: np.ndarray,
     disc: Disc | None,
+    faintest: float = FAINTEST,
 ) -> Division:
-    """Decide each segment's kind from two probability maps of the frame, at any resolution."""
+    """Decide each segment's kind from two probability maps of the frame, at any resolution.
+
+    A segment gets none where neither is as likely as `faintest`.
+    """
     if not len(runs := graph.runs):
         return Division(graph, shape, np.empty((0, 2), bool), np.empty(0), 0.0)
     across = graph.normals * graph.radii[:, None] / 2
@@ -111,7 +115,7 @@ def divide(
     for_artery = runs.sum(weights * lean) / 2
     states = _cheapest(graph, disc, np.column_stack([-for_artery, for_artery, runs.sum(sharing)]))
 
-    holds = HOLDS[states] & (runs.mean(np.maximum(artery, vein).max(0)) > FAINTEST)[:, None]
+    holds = HOLDS[states] & (runs.mean(np.maximum(artery, vein).max(0)) >= faintest)[:, None]
     sign = (holds[:, 0].astype(int) - holds[:, 1])[runs.owner]
     areas = graph.radii * graph.is_clear * abs(sign)
     agreement = float(areas @ (sign * lean * SURE > np.log(1.5)) / max(areas.sum(), 1))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tubemllm.biomarkers.disc import Disc
+from tubemllm.biomarkers.disc import Disc, find_disc
 from tubemllm.biomarkers.division import Division
 from tubemllm.biomarkers.graph import VesselGraph
+from tubemllm.biomarkers.landmarks import NO_DISC
 
 # The disc's radius over the field's diameter is about 0.065 in a view of 45°, and 0.1 in one of 30°.
 SMALLEST_DISC, WIDE_FIELD_DISC, LARGEST_DISC = 0.008, 0.04, 0.2
@@ -37,13 +38,18 @@ def convergence(graph: VesselGraph, disc: Disc, extent: float) -> float:
     return float(scores[: len(around)].max() / max(scores.max(), 1e-9))
 
 
-def doubt_disc(disc: Disc, graph: VesselGraph, extent: float) -> str:
-    """Return why this is probably no optic disc, or nothing."""
+def credible_disc(
+    mask: np.ndarray, field: np.ndarray, graph: VesselGraph
+) -> tuple[Disc | None, str]:
+    """Return the disc of a mask that is cut to the field's box, or why it is not believed."""
+    disc, extent = find_disc(mask, field), max(field.shape)
+    if disc is None:
+        return None, NO_DISC.reason
     if not SMALLEST_DISC < disc.radius / extent < LARGEST_DISC:
-        return "the optic disc is doubtful, as no disc has that size"
+        return None, "the optic disc is doubtful, as no disc has that size"
     if convergence(graph, disc, extent) < LEAST_CONVERGENCE:
-        return "the optic disc is doubtful, as the vessels do not spread from it"
-    return ""
+        return None, "the optic disc is doubtful, as the vessels do not spread from it"
+    return disc, ""
 
 
 def doubt_fovea(fovea: tuple[float, float], disc: Disc) -> str:

@@ -74,6 +74,14 @@ def one_point(point: Point, shape: tuple[int, ...], name: str) -> complex:
     return complex(x, y)
 
 
+def parse_point(text: str, name: str) -> tuple[float, float]:
+    """Read a point such as "120,85" or "(120.5; 85)"."""
+    number = r"(-?\d++(?:\.\d++)?)"
+    if not (match := re.fullmatch(rf"[\s(\[]*+{number}\s*+[,;]?\s*+{number}[\s)\]]*+", text)):
+        raise InputError(f"the {name} {text!r:.200} is not a point such as 120,85")
+    return float(match[1]), float(match[2])
+
+
 def parse_points(text: str) -> list[tuple[float, float]]:
     """Read points such as "120,85 300,210" or "(120, 85); (300, 210)"."""
     if not re.fullmatch(_POINTS, text):

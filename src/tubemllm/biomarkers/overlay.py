@@ -59,22 +59,24 @@ class Measured(Protocol):
     junctions: Junctions
     pixel_mm: float | None
     disc: Disc | None
+    equivalents: list[np.ndarray]
+    passes: Sequence[Sequence[float]]
     profiles: list[Profile]
     lesions: list[dict[str, Any]]
     stretch: tuple[float, ...]
 
 
 class _Sheet(Canvas):
-    """A page with an image at its top left, in grey so that colours stand out."""
+    """A page with an image at its top left."""
 
-    def __init__(self, grey: np.ndarray, side: int, width: int, least_height: int) -> None:
-        self.scale = side / max(grey.shape)
-        shown = resize(grey, tuple(max(1, round(length * self.scale)) for length in grey.shape))
+    def __init__(self, image: np.ndarray, side: int, width: int, least_height: int) -> None:
+        self.scale = side / max(image.shape[:2])
+        shown = resize(image, tuple(max(1, round(n * self.scale)) for n in image.shape[:2]))
         self.bottom = max(least_height, shown.shape[0])
         super().__init__(width, self.bottom + FOOTER)
         left = (side - shown.shape[1]) // 2
         self.corner = np.array([left, 0]) + (self.scale - 1) / 2
-        self.pixels[: shown.shape[0], left : left + shown.shape[1]] = shown[..., None]
+        self.pixels[: shown.shape[0], left : left + shown.shape[1]] = np.atleast_3d(shown)
 
     def at(self, points: np.ndarray | tuple[float, float]) -> np.ndarray:
         return np.multiply(points, self.scale) + self.corner
@@ -96,9 +98,9 @@ class _Sheet(Canvas):
 
 
 def _fundus(found: Measured, image: np.ndarray) -> np.ndarray:
-    green = np.ascontiguousarray(image[..., 1])
-    gain = min(3, 150 / max(1, np.percentile(green[::8, ::8], 98)))
-    sheet = _Sheet(cv2.convertScaleAbs(green, alpha=gain), PHOTOGRAPH_SIDE, PHOTOGRAPH_SIDE, 0)
+    # Dimmed, so that an artery's colour stands out from the retina's.
+    gain = min(3, 165 / max(1, np.percentile(image[::8, ::8].max(2), 95)))
+    sheet = _Sheet(cv2.convertScaleAbs(image, alpha=gain), PHOTOGRAPH_SIDE, PHOTOGRAPH_SIDE, 0)
     if disc := found.disc:
         centre, radius = sheet.at((disc.x, disc.y)), disc.radius * sheet.scale
         sheet.circle(centre, radius, colours.GREEN, 2)
@@ -110,6 +112,12 @@ def _fundus(found: Measured, image: np.ndarray) -> np.ndarray:
             sheet.text(place, name, WHITE, 16, "mm", halo=True)
     graph = found.graph
     points = sheet.at(graph.points)
+    if (x := found.values["fovea_x_px"]) is not None:
+        fovea = sheet.at((x, found.values["fovea_y_px"]))
+        sheet.lines(
+            [np.array([fovea - arm, fovea + arm]) for arm in 12 * np.eye(2)], colours.GREEN, 2
+        )
+    sheet.lines([points[rows] for rows in found.equivalents], WHITE, 6)
     for kind, colour in KIND_COLOURS.items():
         chosen = [row["segment"] for row in found.segments if row["kind"] == kind]
         sheet.lines([points[graph.runs.rows(index)] for index in chosen], colour, 2 if kind else 1)
@@ -117,15 +125,15 @@ def _fundus(found: Measured, image: np.ndarray) -> np.ndarray:
     sheet.lines([points[rows[bridges.rows(index)]] for index in range(len(bridges))], YELLOW, 2)
     for centre in sheet.at(graph.nodes[[fork.node for fork in found.junctions.forks]]):
         sheet.circle(centre, 2.5, WHITE, -1)
-    for nodes in found.junctions.crossings:
-        sheet.circle(sheet.at(graph.nodes[nodes].mean(0)), 5, colours.PINK, 2)
+    for x, y in (*found.passes, *(graph.nodes[each].mean(0) for each in found.junctions.crossings)):
+        sheet.circle(sheet.at((x, y)), 5, colours.PINK, 2)
     legend = {
         "Artery": KIND_COLOURS["artery"],
         "Vein": KIND_COLOURS["vein"],
-        "Branching point, or vessel of no kind": WHITE,
+        "Outline: in CRAE or CRVE. Dot: fork. Line: of no kind": WHITE,
         "Crossing": colours.PINK,
         "Bridge": YELLOW,
-        "Disc and zones": colours.GREEN,
+        "Disc, zones and fovea": colours.GREEN,
     }
     sheet.footer(found, FUNDUS_FIGURES, legend)
     return sheet.finish()

@@ -35,6 +35,11 @@ def make_parser() -> argparse.ArgumentParser:
     measure = command("measure", "cohorts", "measure each image's vessel tree")
     _add_inputs(measure)
     measure.add_argument("--mask", type=Path, help="measure this file or folder of masks as it is")
+    for name in ("arteries", "veins", "disc"):
+        measure.add_argument(
+            f"--{name}", type=Path, metavar="MASK", help="a corrected mask, or a folder of some"
+        )
+    measure.add_argument("--fovea", type=_point, metavar="X,Y", help="in place of the model's")
     measure.add_argument("--spacing", help="a pixel's size, such as 6um or 0.2mm")
     measure.add_argument(
         "--between",
@@ -119,6 +124,9 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--split", choices=("val", "test"), default="val")
     evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
     evaluate.add_argument("--prompts", type=Path, metavar="JSONL", help="for the task wordings")
+    evaluate.add_argument(
+        "--save-retest", type=Path, metavar="JSON", help="keep every column's repeatability"
+    )
     evaluate.add_argument("--cine", type=Path, metavar="FILE", help="for the task cine")
     evaluate.add_argument("--model", help=MODEL_HELP)
 

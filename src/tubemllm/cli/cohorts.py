@@ -9,9 +9,9 @@ from pathlib import Path
 from tubemllm.cli import address_space_limit
 from tubemllm.cohort import workers
 from tubemllm.cohort.folder import OutputFolder
-from tubemllm.cohort.inputs import each_frame, gather
+from tubemllm.cohort.inputs import each_frame, gather, with_corrections
 from tubemllm.cohort.lists import is_list
-from tubemllm.cohort.records import CohortSettings, Item
+from tubemllm.cohort.records import CORRECTED, CohortSettings, Item
 from tubemllm.cohort.run import run, say
 from tubemllm.cohort.tables import RESULTS
 from tubemllm.errors import InputError
@@ -66,7 +66,10 @@ def _run(options: Namespace, inputs: list[Path], masks: Path | None) -> int:
     items, interpretations = gather(inputs, masks, options.out, settings.command)
     for sentence in interpretations:
         say(sentence)
-    if settings.threshold is not None and not any(item.mask for item in items):
+    corrected = {name: path for name in CORRECTED if (path := getattr(options, name, None))}
+    if (fovea := getattr(options, "fovea", None)) or corrected:
+        items = with_corrections(items, inputs, corrected, "{},{}".format(*fovea) if fovea else "")
+    if settings.threshold is not None and not any(i.mask or i.corrected for i in items):
         raise InputError("--threshold cuts the probability maps that you give as masks: give some")
     if settings.frame == "all":
         items = each_frame(items)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from tubemllm.api import TubeMLLM
-from tubemllm.benchmark import anatomy, biomarkers, coronary, masks, quality, questions
+from tubemllm.benchmark import anatomy, biomarkers, coronary, masks, quality, questions, retinal
 from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import read_prompts, score_wordings, wordings
 from tubemllm.datasets.manifest import read_manifest
@@ -14,6 +14,7 @@ TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
     *("wordings", "agreement", "invariance", "catheter", "steadiness"),
     *("lesions", "healthy", "narrowings", "cine"),
+    *("retest", "landmarks", "trees"),
 )
 
 
@@ -23,6 +24,8 @@ def evaluate(options: Namespace) -> int:
         raise InputError(f"there is no task {unknown.pop()!r}; choose among {', '.join(TASKS)}")
     if options.tasks and "cine" in chosen and not options.cine:
         raise InputError("the task cine needs --cine FILE")
+    if options.save_retest and "retest" not in chosen:
+        raise InputError("--save-retest needs the task retest")
     model, rows = TubeMLLM.load(options.model), read_manifest(options.manifest)
     medians = questions.median_counts(rows) if "counting" in chosen else {}
     tasks: dict[str, Task] = {
@@ -33,6 +36,9 @@ def evaluate(options: Namespace) -> int:
         "lesions": partial(coronary.lesions, model),
         "healthy": partial(coronary.healthy, model),
         "narrowings": partial(coronary.narrowings, model),
+        "retest": partial(retinal.retest, model),
+        "landmarks": partial(retinal.landmarks, model),
+        "trees": partial(retinal.trees, model),
         "refinement": partial(masks.refinement, model),
         "judgement": partial(questions.judgement, model),
         "counting": partial(questions.counting, model, medians=medians),
@@ -48,10 +54,12 @@ def evaluate(options: Namespace) -> int:
         scores += score_wordings(model, given) if given else wordings(model, options.split)
     if "cine" in chosen and options.cine:
         scores += coronary.cine(model, options.cine)
-    means = [s for s in scores if not (biomarkers.is_reported_here(s) or s.task in quality.TASKS)]
-    print(
-        *filter(None, [_report(means), quality.report(scores), biomarkers.report(scores)]), sep="\n"
-    )
+    if options.save_retest:
+        retinal.save_repeatability(scores, options.save_retest, options.split)
+    apart = (*quality.TASKS, retinal.RETEST)
+    means = [s for s in scores if not (biomarkers.is_reported_here(s) or s.task in apart)]
+    reports = (module.report(scores) for module in (quality, biomarkers, retinal))
+    print(*filter(None, [_report(means), *reports]), sep="\n")
     return 0
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tubemllm.cohort.journal import FORMAT_VERSION, JOURNAL, Entry, Journal
 from tubemllm.cohort.ownership import SET_ASIDE, OwnedFiles
-from tubemllm.cohort.records import CohortSettings, Item, Outcome
+from tubemllm.cohort.records import CORRECTED, CohortSettings, Item, Outcome
 from tubemllm.cohort.register import RECORD, Origin, Register
+from tubemllm.cohort.summary import METHODS, methods, summary_columns
 from tubemllm.cohort.tables import RESULTS, TABLES, dictionary_lines, results_columns, table_columns
 from tubemllm.domain.warnings import EARLIER_SETTINGS, OUTPUT_EDITED, RERUN_FAILED
 from tubemllm.errors import InputError
@@ -19,7 +20,8 @@ from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 REPORT = "report.html"
 FILES = {"mask": "masks/{}.png", "overlay": "overlays/{}.jpg", "graph": "graphs/{}.graphml"}
-PICTURE_FOLDERS = ("masks", "overlays", SET_ASIDE)
+FILES |= {column: name + "/{}.png" for name, column in CORRECTED.items()}
+PICTURE_FOLDERS = ("masks", "overlays", *CORRECTED, SET_ASIDE)
 # These are about one name. Any other error of writing, such as a full disk, stops the run.
 NAME_ERRORS = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.ENOTDIR, errno.EEXIST)
 
@@ -124,6 +126,9 @@ class OutputFolder:
             header, *described = dictionary_lines()
             self._write_csv(name, header, described)
             return
+        if table == "summary":
+            self._write_summary(name)
+            return
         columns = ["input", "frame", *table_columns(table)]
         listed = self._listed_columns(columns)
         blank = [None] * (len(columns) - 2)  # for the columns that an earlier release lacked
@@ -137,6 +142,22 @@ class OutputFolder:
             for line in self.journal.tables(origin.name).get(table, [])
         )
         self._write_csv(name, [*columns, *listed.values()], lines)
+
+    def write_methods(self) -> None:
+        if "measure" in self._commands:
+            text = methods(
+                (row for _, row in self.rows()), self._settings_in_use() or [self.settings]
+            )
+            with self.files.writing(METHODS) as partial:
+                partial.write_text(text, "utf-8", "backslashreplace")
+        elif self.files.was_written(METHODS):
+            self.files.remove(METHODS)
+
+    def _write_summary(self, name: str) -> None:
+        columns = summary_columns(row for _, row in self.rows())
+        listed = self._listed_columns(columns)
+        lines = ([*map(o.listed.get, listed), *map(row.get, columns)] for o, row in self.rows())
+        self._write_csv(name, [*listed.values(), *columns], lines)
 
     def _write_result(self, item: Item, outcome: Outcome) -> str:
         names = {column: FILES[column].format(item.name) for column in outcome.files}
@@ -184,11 +205,15 @@ class OutputFolder:
         self._commands = {each.command for each in (self.settings, *self._settings_in_use())}
 
     def _require_free(self, lists: Sequence[Path], journal: Journal | None) -> None:
-        tables = [f"{table}.csv" for table in TABLES if self.settings.command == "measure"]
+        is_measuring = self.settings.command == "measure"
+        tables = [METHODS, *(f"{table}.csv" for table in TABLES)] * is_measuring
         is_ours = dict.fromkeys([RESULTS, RECORD, REPORT, *tables], journal is not None)
         for item in self.items:
             ours = journal.entry(item.name).files if journal else []
-            is_ours |= {n: n in ours for n in (name.format(item.name) for name in FILES.values())}
+            names = (name.format(item.name) for name in FILES.values())
+            is_ours |= {
+                n: n in ours for n in names if is_measuring or n.split("/")[0] not in CORRECTED
+            }
         given = (*lists, *(path for item in self.items for path in item.input_files))
         inputs = set(map(os.path.realpath, given))
         for name in is_ours:

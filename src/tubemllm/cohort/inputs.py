@@ -43,6 +43,29 @@ def gather(
     return items, [sentence for _, sentence in read]
 
 
+def with_corrections(
+    items: Sequence[Item], inputs: Sequence[Path], masks: dict[str, Path], fovea: str
+) -> list[Item]:
+    """Give images the corrected masks that pair with them, from a file or a folder for each name.
+
+    An image that has none keeps the model's.
+    """
+    if len(inputs) > 1 or is_list(inputs[0]):
+        raise InputError(
+            "corrections go with one image or one folder; a list has the columns `arteries`, "
+            "`veins`, `disc`, `fovea_x` and `fovea_y`"
+        )
+    if fovea and len(items) > 1:
+        raise InputError("--fovea is of one image; a list has the columns `fovea_x` and `fovea_y`")
+    partners = {}
+    for name, place in masks.items():
+        partners[name] = {f.path: mask for f, mask in pair_files(inputs[0], place) if mask}
+        if not any(item.path in partners[name] for item in items):
+            raise InputError(f"{place} has no mask that pairs with an image of {inputs[0]}")
+    corrected = ({n: p[item.path] for n, p in partners.items() if item.path in p} for item in items)
+    return [replace(i, corrected=c, fovea=fovea) for i, c in zip(items, corrected, strict=True)]
+
+
 def each_frame(items: Sequence[Item]) -> list[Item]:
     """Replace each cine by an item for each of its frames."""
     from tubemllm.imaging.picture import count_frames

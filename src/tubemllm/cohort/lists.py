@@ -8,7 +8,8 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import NamedTuple
 
-from tubemllm.cohort.records import Item
+from tubemllm.cohort.records import CORRECTED, Item
+from tubemllm.domain.eyes import eye_named
 from tubemllm.errors import InputError
 from tubemllm.io.spreadsheet import WORKBOOK_SUFFIXES, find_listed, names_image, read_table
 
@@ -31,6 +32,17 @@ class Role(NamedTuple):
     lookalikes: str  # a pattern for parts of names that may mean it too
     values: str  # a pattern for cells that bear that out
     advice: str
+    # Studies use some names for findings too. Such a column has the role only if a cell is like this.
+    proof: str = ""
+
+
+_PICTURE = r".*\.(png|tiff?|gif|bmp|jpe?g|p[bgp]m|webp|dcm)"
+_POINT = r"\W*[\d.]+[,; ]+-?[\d.]+\W*"
+
+
+def _corrected(name: str, names: str, lookalikes: str) -> Role:
+    names = f"(corrected|manual)?({names})(mask|seg|segmentation)?s?{_FILE}"
+    return Role(("measure",), names, lookalikes, _PICTURE, f"call it `{name}`", _PICTURE)
 
 
 ROLES = {
@@ -78,6 +90,21 @@ ROLES = {
         r".*\d,\s*\d+\D+\d+.*,.*",
         "call it `catheter_calibration`, and give it as 6F 120,40 135,95",
     ),
+    "arteries": _corrected("arteries", "arter(y|ies|ial)", "arter"),
+    "veins": _corrected("veins", "vein|venous", "vein|venous"),
+    "disc": _corrected("disc", "(optic)?dis[ck]", "dis[ck].*(mask|seg)|^od(mask|seg)"),
+    "fovea": Role(("measure",), "fovea(xy)?", "fovea", _POINT, "call it `fovea`", _POINT),
+    **{
+        f"fovea_{axis}": Role(
+            ("measure",),
+            f"fovea{axis}(px)?",
+            f"^{axis}fovea|fovea(cent(re|er)|position|coord){axis}",
+            r"[\d.,]+",
+            "call the two `fovea_x` and `fovea_y`",
+        )
+        for axis in "xy"
+    },
+    "eye": Role(("measure",), "(study)?eye(side)?|(image)?laterality|side", "(?!)", "(?!)", ""),
     "prompt": Role(("segment", "refine"), "(?!)", "^prompt$", ".+", "use --prompt"),
 }
 
@@ -98,7 +125,7 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
     columns = {name: [row[name] for row in rows if row[name]] for name in names}
     image = _path_column(columns, path)
     del columns[image]
-    roles = {role: _columns_of(role, columns, path) for role in ROLES if _uses(command, role)}
+    roles = _roles(columns, command, path)
     if "between" in roles and not roles["between"] and set(map(_key, columns)) >= _CORNERS:
         raise InputError(f"in {path}, x1 to y2 are not understood: {ROLES['between'].advice}")
     copied = [name for name, cells in columns.items() if cells or name in header]
@@ -113,6 +140,8 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
             "has more cells than its header": any(cells[len(names) :]),
             "has no path": not row[image],
             "has no mask": roles.get("mask") and not given["mask"],
+            "has only one of the fovea's x and y": bool(given.get("fovea_x"))
+            != bool(given.get("fovea_y")),
             "has two different spacings": len(given.get("spacing", ())) > 1,
         }
         problem = next((f"line {number} of {path} {p}" for p in problems if problems[p]), "")
@@ -124,6 +153,7 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
         listed = {name: row[name] for name in copied}
         item = Item(paths[0], "", paths[1], frame, modality, spacing, listed, problem)
         points = {role: min(given.get(role, ()), default="") for role in ("between", "catheter")}
+        item = _with_corrections(item, given, path)
         items.append(replace(item, between=points["between"], catheter=points["catheter"]))
 
     taken = {image: "image"} | {name: role for role in roles for name in roles[role]}
@@ -134,6 +164,18 @@ def read_list(path: Path, command: str) -> tuple[list[Item], str]:
     if others := [repr(name) for name in copied if name not in taken]:
         said.append(f"only copied: {', '.join(others)}")
     return items, f"{path}: {'; '.join([*said[: 3 if header else 1], *remarks])}"
+
+
+def _with_corrections(item: Item, given: dict[str, set[str]], listing: Path) -> Item:
+    eyes = given.get("eye", set()) - {""}
+    cells = {role: max(values, default="") for role, values in given.items()}
+    corrected = {name: _locate(cells[name], listing) for name in CORRECTED if cells.get(name)}
+    fovea = (
+        f"{cells['fovea_x']};{cells.get('fovea_y')}"
+        if cells.get("fovea_x")
+        else cells.get("fovea", "")
+    )
+    return replace(item, corrected=corrected, fovea=fovea, eye=eyes.pop() if len(eyes) == 1 else "")
 
 
 def _uses(command: str, role: str) -> bool:
@@ -167,13 +209,31 @@ def _path_column(columns: dict[str, list[str]], listing: Path) -> str:
     return best
 
 
+def _roles(columns: dict[str, list[str]], command: str, listing: Path) -> dict[str, list[str]]:
+    """Return the columns that have each role. Refuse a list in which one only seems to have it."""
+    roles = {role: _columns_of(role, columns, listing) for role in ROLES if _uses(command, role)}
+    others = {name: columns[name] for name in columns if not any(name in f for f in roles.values())}
+    for role in sorted(roles, key="mask".__eq__):  # which has the most lookalikes
+        if not roles[role]:
+            _require_no_lookalike(role, others, listing)
+    return roles
+
+
 def _columns_of(role: str, columns: dict[str, list[str]], listing: Path) -> list[str]:
-    """Return the columns that have a role. Refuse a list in which one only seems to have it."""
     about = ROLES[role]
     found = [name for name in columns if re.fullmatch(about.names, _key(name))]
-    if len(found) > 1 and role != "spacing":  # that may be in µm in some rows, and mm in others
+    if about.proof:
+        is_proof = re.compile(about.proof, re.IGNORECASE).fullmatch
+        found = [name for name in found if any(map(is_proof, columns[name]))]
+    # A spacing may be in µm in some rows and mm in others, and an eye may be named twice.
+    if len(found) > 1 and role not in ("spacing", "eye"):
         raise InputError(f"{listing} has two columns for the {role}: {found[0]!r} and {found[1]!r}")
-    for name, cells in () if found else columns.items():
+    return found
+
+
+def _require_no_lookalike(role: str, columns: dict[str, list[str]], listing: Path) -> None:
+    about = ROLES[role]
+    for name, cells in columns.items():
         key = _key(name)
         is_typo = key[:1] == role[0] and SequenceMatcher(None, key, role).quick_ratio() > 0.85
         if (is_typo or re.search(about.lookalikes, key)) and any(
@@ -183,13 +243,16 @@ def _columns_of(role: str, columns: dict[str, list[str]], listing: Path) -> list
                 f"in {listing}, the column {name!r} looks like the {role}, but is not understood: "
                 f"{about.advice}. If it is something else, give it another name"
             )
-    return found
 
 
 def _value(role: str, column: str, cell: str) -> str:
     """Return a cell as the option of the same name would be typed."""
-    if role == "mask":
+    if role in ("mask", *CORRECTED):
         return cell
+    if role == "eye":
+        return eye_named(cell)
+    if role in ("fovea_x", "fovea_y"):
+        return cell.replace(",", ".")
     cell = unicodedata.normalize("NFKC", cell)
     if role == "modality":
         return _key(cell) or cell

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 Point = tuple[float, float]
+# The masks that `measure` saves and takes back corrected, and the columns that name the saved ones.
+CORRECTED = {"arteries": "artery_mask", "veins": "vein_mask", "disc": "disc_mask"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +24,13 @@ class Item:
     problem: str = ""  # why it cannot be run
     between: str = ""
     catheter: str = ""
+    corrected: dict[str, Path] = field(default_factory=dict)  # masks, by their names in CORRECTED
+    fovea: str = ""
+    eye: str = ""
 
     @property
     def input_files(self) -> list[Path]:
-        return [self.path, self.mask] if self.mask else [self.path]
+        return [self.path, *([self.mask] if self.mask else []), *self.corrected.values()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +66,8 @@ class CohortSettings:
         own: tuple | None = item and (item.frame, item.modality, item.spacing, item.problem)
         if own and item and (item.between or item.catheter):
             own += (item.between, item.catheter)
+        if own and item and (item.corrected or item.fovea or item.eye):
+            own += ([*item.corrected], item.fovea, item.eye)
         settings = vars(self) | {"model": None}  # the hash says which it is
         if self.threshold is None:
             del settings["threshold"]  # so that the digests of format 1 hold

@@ -15,6 +15,7 @@ from tubemllm.cohort.ownership import SET_ASIDE
 from tubemllm.cohort.records import Item
 from tubemllm.cohort.register import RECORD
 from tubemllm.cohort.report import write_report
+from tubemllm.cohort.summary import METHODS
 from tubemllm.cohort.tables import RESULTS, TABLES
 from tubemllm.cohort.workers import Finished
 from tubemllm.errors import InputError
@@ -93,6 +94,7 @@ def _write_tables(folder: OutputFolder, patience: float) -> str:
         RESULTS: folder.write_results,
         RECORD: folder.write_record,
         **{f"{table}.csv": partial(folder.write_table, table) for table in TABLES},
+        METHODS: folder.write_methods,
         REPORT: partial(write_report, folder),
     }
     deadline = None

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from tubemllm.cohort.records import CORRECTED
 from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 if TYPE_CHECKING:  # `segment` starts sooner without the biomarkers
     from tubemllm.biomarkers import Measurements
 
 RESULTS = "results.csv"
-TABLES = ("segments", "profiles", "lesions", "dictionary")  # the further tables of `measure`
+TABLES = ("segments", "profiles", "lesions", "dictionary", "summary")  # of `measure`
 TableName = Literal["measurements", "segments", "profiles", "lesions"]
 
 FIRST_COLUMNS = ("input", "status", "reason", "mask", "overlay", "modality")
@@ -34,7 +35,8 @@ def results_columns(commands: Collection[str]) -> list[str]:
     from tubemllm.biomarkers import COLUMNS
 
     first = *FIRST_COLUMNS, *drawn, "graph", *LAST_COLUMNS, "between", "warnings"
-    return [*dict.fromkeys([*first, *COLUMNS])]
+    last = *CORRECTED.values(), "given"
+    return [*dict.fromkeys([*first, *COLUMNS, *last])]
 
 
 def table_columns(table: str) -> Sequence[str]:
@@ -44,15 +46,19 @@ def table_columns(table: str) -> Sequence[str]:
     return {"segments": SEGMENT_COLUMNS, "lesions": LESION_COLUMNS}.get(table, PROFILE_COLUMNS)
 
 
-def dictionary_lines() -> Iterator[list[str]]:
+def dictionary_lines() -> Iterator[list]:
     """Yield the header and the lines of `dictionary.csv`, which explains each measured column."""
     from tubemllm.biomarkers import DICTIONARY, LESION_DICTIONARY, SEGMENT_DICTIONARY
+    from tubemllm.biomarkers.columns import MAIN, main_columns, repeatability
 
-    yield ["table", "column", "unit", "description", "modalities"]
+    yield ["table", "column", "unit", "description", "modalities", "retest_icc", "in_summary"]
+    main = {name for modality in MAIN for name in main_columns(modality)}
     further = {"segments.csv": SEGMENT_DICTIONARY, "lesions.csv": LESION_DICTIONARY}
     for table, columns in {RESULTS: DICTIONARY, **further}.items():
         for each in columns.values():
-            yield [table, each.name, each.unit, each.description, " ".join(each.modalities)]
+            icc = repeatability().get(each.name) if table == RESULTS else None
+            described = each.name, each.unit, each.description, " ".join(each.modalities)
+            yield [table, *described, icc, table == RESULTS and each.name in main]
 
 
 def row_and_tables(found: "Measurements") -> tuple[dict, dict]:

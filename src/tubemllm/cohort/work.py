@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from tubemllm.api import TubeMLLM
-from tubemllm.cohort.records import CohortSettings, Item, Outcome
+from tubemllm.cohort.records import CORRECTED, CohortSettings, Item, Outcome
 from tubemllm.cohort.tables import row_and_tables
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
@@ -61,8 +62,9 @@ def _opened(files: tuple[Path, ...], stamp: str) -> tuple[Picture, str]:
 def _measure(
     model: TubeMLLM, settings: CohortSettings, item: Item, picture: Picture, frame: int
 ) -> Outcome:
-    from tubemllm.biomarkers.inputs import parse_points  # `segment` starts sooner without it
+    from tubemllm.biomarkers.inputs import parse_point, parse_points  # spares `segment`
 
+    corrected: dict[str, Any] = item.corrected
     scale = item if item.spacing or item.catheter else settings
     found = model.measure(
         picture,
@@ -72,7 +74,10 @@ def _measure(
         spacing=scale.spacing or None,
         catheter=scale.catheter or None,
         between=parse_points(item.between) if item.between else settings.between,
+        fovea=parse_point(item.fovea, "fovea") if item.fovea else None,
+        eye=item.eye or None,
         threshold=settings.threshold,
+        **corrected,
     )
     assert found.mask is not None
     files = {
@@ -80,7 +85,10 @@ def _measure(
         "overlay": encode_overlay(found.picture(picture.frame(frame))),
         "graph": found.graphml().encode(),
     }
+    files |= {CORRECTED[name]: encode_mask(mask) for name, mask in found.masks.items()}
     row, tables = row_and_tables(found)
+    supplied = {"mask": item.mask, **item.corrected, "fovea": item.fovea}
+    row["given"] = " ".join(filter(supplied.get, supplied))
     return Outcome(row | _spacing_cells(found.spacing), files, tables)
 
 

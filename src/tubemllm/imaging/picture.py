@@ -41,6 +41,8 @@ class Picture:
         A pixel's height over its width.
     visible : (H, W) ndarray of bool, or None
         What the display shutter leaves open, if the file has one.
+    eye : str
+        "left" or "right", if a DICOM file states the side. Otherwise it is empty.
     warnings : list of str
         `shutter_applied` and `pixels_not_square`, where they apply.
     """
@@ -53,6 +55,7 @@ class Picture:
         self.ignores_spacing = bool(file and file.ignores_spacing)
         self.aspect: float = file.aspect if file else 1
         self.visible: np.ndarray | None = file.visible if file else None
+        self.eye: str = file.eye if file else ""
         self.warnings = [SHUTTER_APPLIED] * (self.visible is not None)
         self.warnings += [PIXELS_NOT_SQUARE] * (self.aspect != 1)
 

@@ -4,24 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
 from tubemllm.biomarkers import Measurements, measure_fundus, measure_xray
 from tubemllm.biomarkers.readings import Missing
-from tubemllm.domain import DISC, MODALITIES, VEINS, VESSELS, XRAY
-from tubemllm.domain.warnings import PIXELS_NOT_SQUARE, SPACING_IGNORED, warned
+from tubemllm.domain import MODALITIES, VESSELS, XRAY
+from tubemllm.domain.eyes import eye_named
+from tubemllm.domain.warnings import OTHER_EYE, PIXELS_NOT_SQUARE, SPACING_IGNORED, warned
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture
-from tubemllm.imaging.scaled import ScaledImage
 from tubemllm.imaging.spacing import FROM_CATHETER, GIVEN, Spacing, aspect_of
 from tubemllm.pipeline.coronary import catheter_spacing, coronary_structures
-from tubemllm.pipeline.segmentation import restore
+from tubemllm.pipeline.retinal import Corrections, Retina
 from tubemllm.pipeline.squaring import measure_squared
 from tubemllm.pipeline.steps import Pipeline
-from tubemllm.topology.skeleton import NEIGHBOURS
 
-FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
 LEAST_IN_FIELD = 0.9  # of a given mask
 LEAST_FIELD_CONTRAST = 4  # grey levels between the field's background and the padding
 SAMPLES_ACROSS = 300
@@ -36,11 +33,19 @@ def measure(
     spacing: Spacing | None,
     between: Sequence[Sequence[float]] | None,
     is_edit: bool,
-    catheter: str | Sequence[Any] | None = None,
+    catheter: str | Sequence[Any] | None,
+    corrections: Corrections,
+    eye: str | None,
 ) -> Measurements:
     """Measure a given `mask` as it is, or the model's own with widths read from the image."""
     if between is not None and pipeline.modality != XRAY.name:
         raise InputError("a profile between two points needs an angiogram, or the modality xray")
+    if corrections and pipeline.modality == XRAY.name:
+        raise InputError(
+            "arteries, veins, a disc and a fovea need a photograph, or the modality fundus"
+        )
+    if eye is not None and not eye_named(str(eye)):
+        raise InputError(f"the eye must be left or right, not {eye!r}")
     if catheter is not None:
         if spacing:
             raise InputError("give a spacing or a catheter to calibrate on, not both")
@@ -51,11 +56,16 @@ def measure(
     if mask is not None or not pipeline.withholds_masks():  # or else even the modality is a guess
         usable = _usable_spacing(spacing, picture, pipeline)
     options: dict[str, Any] = {"spacing": usable, "field": picture.visible}
-    vessels, reason = (pipeline.segment(VESSELS.name).mask, reason) if mask is None else (mask, "")
+    vessels = pipeline.segment(VESSELS.name).mask if mask is None else mask
+    reason = reason if mask is None and not corrections.has_kinds else ""
+    retina = None
+    if pipeline.modality != XRAY.name and (vessels.any() or corrections):
+        retina = Retina(pipeline, mask, corrections)
+        vessels = retina.vessels
     if mask is None or is_edit:
         bridges = pipeline.segment(VESSELS.name).bridges
-        if mask is not None:  # an erased bridge is no occlusion any more
-            bridges = [path for path in bridges if mask[tuple(path.T)].mean() > 0.5]
+        if mask is not None or corrections:  # an erased bridge is no occlusion any more
+            bridges = [path for path in bridges if vessels[tuple(path.T)].mean() > 0.5]
         options |= {"image": pixels, "bridges": bridges, "widths_from_image": True}
     method: Callable[..., Measurements]
     if pipeline.modality == XRAY.name:
@@ -63,7 +73,7 @@ def measure(
         options |= coronary_structures(pipeline, picture, frame, None if is_edit else mask)
     else:
         method = measure_fundus
-        options |= fundus_structures(pipeline) if vessels.any() else {}
+        options |= retina.options if retina else {}
         if mask is not None and not _is_field_of(vessels, options["field"], pixels):
             options["field"] = picture.visible
     spacing = usable if isinstance(usable, Spacing) else None
@@ -74,6 +84,11 @@ def measure(
         values = dict.fromkeys(found.values)
         found = replace(found, values=values, reasons=dict.fromkeys(values, reason))
     codes = [SPACING_IGNORED] * isinstance(usable, Missing) + [PIXELS_NOT_SQUARE] * (aspect != 1)
+    if retina:
+        named = {picture.eye, eye_named(eye or "")} - {""}
+        detected = found.values["detected_eye"]
+        codes += retina.warnings + [OTHER_EYE] * bool(detected and named - {detected})
+        found = replace(found, masks=retina.masks)
     if between is not None:
         found = replace(found, between=[(float(x), float(y)) for x, y in between])
     found = replace(found, mask=vessels, quality=quality, reason=reason, spacing=spacing)
@@ -107,28 +122,6 @@ def _usable_spacing(
     if spacing.source == FROM_CATHETER:
         raise InputError(f"the catheter's {cause}: check its size and its points")
     return Missing(f"the file's {cause}")
-
-
-def fundus_structures(pipeline: Pipeline) -> dict[str, Any]:
-    """Draw what `measure_fundus` takes besides the vessels, as far as the model can."""
-    scaled = pipeline.scaled
-    found = {"field": scaled.paste(scaled.field.mask(scaled.field.shape))}
-    if pipeline.withholds_masks() or not {DISC.name, VEINS.name} <= set(pipeline.model.structures):
-        return found
-    # A vessel that is no vein is an artery. Drawing the arteries too would cost a pass of the
-    # network, and tells the two apart no better.
-    veins = pipeline.predict(VEINS.name, reconnect=False).probability
-    is_vessel = (pipeline.predict(VESSELS.name).probability > FAINTEST_VESSEL).view(np.uint8)
-    arteries = np.maximum(cv2.dilate(is_vessel, NEIGHBOURS) - veins, 0)
-    found["arteries"], found["veins"] = (_in_whole_image(m, scaled) for m in (arteries, veins))
-    return found | {"disc": restore(pipeline.predict(DISC.name), scaled).mask}
-
-
-def _in_whole_image(picture: np.ndarray, scaled: ScaledImage) -> np.ndarray:
-    """Pad something of the scaled image's size to the whole image, without enlarging it."""
-    sides = zip(scaled.field.box, scaled.image_shape, strict=True)
-    margins = np.array([(box.start, length - box.stop) for box, length in sides])
-    return np.pad(picture, np.round(margins / np.reshape(scaled.scales, (2, 1))).astype(int))
 
 
 def _is_field_of(vessels: np.ndarray, field: np.ndarray | None, pixels: np.ndarray) -> bool:

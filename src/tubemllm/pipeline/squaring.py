@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tubemllm.biomarkers import Measurements
-from tubemllm.biomarkers.inputs import points_on
+from tubemllm.biomarkers.inputs import one_point, points_on
+from tubemllm.biomarkers.readings import Missing
 from tubemllm.imaging.decode import require_within_limit
 from tubemllm.imaging.resize import resize, resize_mask
 from tubemllm.imaging.spacing import Spacing
@@ -28,7 +29,7 @@ def measure_squared(
     stretch = np.divide(shape[::-1], (width, height))  # of x and y
     options = dict(options)
     for name in ("field", "disc"):
-        if options.get(name) is not None:
+        if isinstance(options.get(name), np.ndarray):
             options[name] = resize(options[name] * np.uint8(255), shape) > 127
     if "image" in options:
         options["image"] = resize(options["image"], shape)
@@ -36,6 +37,9 @@ def measure_squared(
     if options.get("between") is not None:
         points = moved(points_on(options["between"], vessels.shape), stretch)
         options["between"] = points.clip(0, shape[::-1])
+    if not isinstance(fovea := options.get("fovea"), Missing | None):
+        place = one_point(fovea, vessels.shape, "fovea")
+        options["fovea"] = moved(np.array([place.real, place.imag]), stretch)
     if isinstance(spacing := options["spacing"], Spacing):
         side = min(spacing.row_mm, spacing.column_mm)
         options["spacing"] = replace(spacing, row_mm=side, column_mm=side)

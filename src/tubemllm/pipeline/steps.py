@@ -1,21 +1,27 @@
 """The path of every request: prepare → encode → sample → reconnect → assess → restore."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tubemllm.core.cache import cached
 from tubemllm.core.context import Context
 from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
-from tubemllm.domain import STRUCTURES, VESSELS
+from tubemllm.domain import DISC, FUNDUS, STRUCTURES, VESSELS
 from tubemllm.domain.warnings import MASK_NOT_REFINED
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging import fit
 from tubemllm.imaging.field import find_field
 from tubemllm.imaging.scaled import ScaledImage
-from tubemllm.pipeline.parts import take_part
+from tubemllm.pipeline import parts
 from tubemllm.pipeline.segmentation import Segmentation, restore, take_last_step
 from tubemllm.topology import Reference
+
+if TYPE_CHECKING:  # the vessels alone are drawn sooner without the biomarkers
+    from tubemllm.biomarkers.disc import Disc
+    from tubemllm.biomarkers.division import Division
+    from tubemllm.biomarkers.graph import VesselGraph
 
 EMPTY = (
     "the mask is empty, so there is nothing to refine: use `segment` to draw one, "
@@ -83,14 +89,46 @@ class Pipeline:
     def _predict(self, structure: str, reconnect: bool, prompt: str | None) -> Prediction:
         record = STRUCTURES[structure]
         if record.part_of and (share := self.encoding.share(structure)) is not None:
-            rest = self.encoding.share(record.complement) if record.complement else None
-            return take_part(self.predict(record.part_of, reconnect), structure, share, rest)
+            whole = self.predict(record.part_of, reconnect)
+            if self._is_divided(structure):
+                return parts.take_kind(whole, structure, share, self.division(reconnect))
+            return parts.take_part(whole, structure, share)
         probability = self.encoding.sample(structure, reconnect, prompt)
         return self._reconnect(probability, structure, reconnect)
 
     def _reconnect(self, probability: np.ndarray, structure: str, reconnect: bool) -> Prediction:
         inside = self.scaled.within_field(probability)
         return take_last_step(inside, structure, self.modality, self.encoding.threshold, reconnect)
+
+    def _is_divided(self, structure: str) -> bool:
+        is_kind = structure in parts.KINDS and self.modality == FUNDUS.name
+        return is_kind and self.encoding.share(structure) is not None
+
+    @cached(2)
+    def graph(self, reconnect: bool) -> "VesselGraph":
+        """Return the skeleton of the vessels, in the scaled image."""
+        from tubemllm.biomarkers.graph import skeleton_graph
+
+        return skeleton_graph(self.predict(VESSELS.name, reconnect).mask, max(self.scaled.shape))
+
+    @cached(1)
+    def credible_disc(self) -> tuple["Disc | None", str]:
+        """Return the disc in the scaled image, or why none is believed."""
+        from tubemllm.biomarkers.doubts import credible_disc
+
+        if DISC.name not in self.model.structures:
+            return None, "this model does not find the optic disc"
+        return credible_disc(self.predict(DISC.name).mask, self.scaled.inside, self.graph(True))
+
+    @cached(2)
+    def division(self, reconnect: bool) -> "Division":
+        """Decide once which vessels are arteries and which veins, from the model's shares."""
+        from tubemllm.biomarkers.division import divide
+
+        arteries, veins = map(self.encoding.share, parts.KINDS)
+        assert arteries is not None and veins is not None
+        disc, _ = self.credible_disc()
+        return divide(self.graph(reconnect), self.scaled.shape, arteries, veins, disc, faintest=0)
 
     # 5. Assess.
 
@@ -123,7 +161,11 @@ class Pipeline:
         if self.withholds_masks():
             nothing = np.zeros(self.scaled.shape, np.float32)
             return self._restore(self._reconnect(nothing, structure, False))
-        return self._restore(self.predict(structure, reconnect, prompt))
+        prediction = self.predict(structure, reconnect, prompt)
+        if self._is_divided(structure):
+            whole = self._segment(VESSELS.name, reconnect, None)
+            return parts.restore_kind(prediction, whole, self.division(reconnect), self.scaled)
+        return self._restore(prediction)
 
     def refine(
         self, given: GivenMask, reconnect: bool = True, prompt: str | None = None

@@ -45,6 +45,12 @@ class ToMeasure(WithMasks):
     catheter: tuple[float, Point, Point] | None = Field(
         None, description="Its French size and two (x, y) along it, in place of a spacing"
     )
+    arteries: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    veins: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    disc: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    fovea: Point | None = Field(None, description="Corrected. Default: the model's")
+    eye: Literal["left", "right"] | None = Field(None, description="What your records say")
+    with_masks: bool = Field(False, description="Return the arteries, the veins and the disc")
 
 
 class ToTabulate(ToMeasure):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from tubemllm import biomarkers
-from tubemllm.biomarkers.columns import ZONES
+from tubemllm.biomarkers.columns import ZONES, main_columns
 from tubemllm.biomarkers.disc import Disc
 from tubemllm.biomarkers.stenosis import Occlusion, Profile, Stenosis
 from tubemllm.dialogue.answers import Value
@@ -164,12 +164,22 @@ class DiameterProfile(BaseModel):
         )
 
 
+class Column(BaseModel):
+    unit: str
+    description: str
+    retest_icc: float | None = Field(description="On second photographs, with the packaged model")
+
+
 class Measurements(Graded):
     values: dict[str, int | float | str | None]
     reasons: dict[str, str] = Field(description="Why each null value is null")
     pixel_mm: float | None
     spacing: Spacing | None = Field(description="The one that was used")
+    main: list[str] = Field(description="The names of the values that summary.csv has")
     disc: Disc | None
+    fovea: Point | None
+    masks: dict[str, str] = Field(description="If asked for: arteries, veins and disc, as PNGs")
+    equivalents: list[Centreline] = Field(description="The stretches behind CRAE and CRVE")
     zones: dict[str, tuple[float, float]] = Field(description="From and to, in disc radii")
     centrelines: list[Centreline] = Field(description="Of the arteries and veins")
     profiles: list[DiameterProfile]
@@ -177,13 +187,17 @@ class Measurements(Graded):
     lesions: list[dict[str, int | float | str | None]] = Field(description="Rows of lesions.csv")
 
     @classmethod
-    def of(cls, found: biomarkers.Measurements) -> Self:
+    def of(cls, found: biomarkers.Measurements, with_masks: bool = False) -> Self:
         return cls(
             values=found.values,
             reasons=found.reasons,
             pixel_mm=found.pixel_mm,
             spacing=found.spacing,
+            main=[name for name in main_columns(found.modality) if name in found.values],
             disc=found.disc,
+            fovea=found.fovea,
+            masks={name: mask_text(mask) for name, mask in found.masks.items() if with_masks},
+            equivalents=[_stretch(found, rows) for rows in found.equivalents],
             zones={name.split("_")[1].upper(): radii for name, radii in ZONES.items()},
             centrelines=[_centreline(found, row) for row in found.segments if row["kind"]],
             profiles=[DiameterProfile.of(profile) for profile in found.profiles],
@@ -208,7 +222,15 @@ def _grade(result: Segmentation | biomarkers.Measurements) -> dict:
 
 
 def _centreline(found: biomarkers.Measurements, segment: dict) -> Centreline:
-    points = found.graph.points[found.graph.runs.rows(segment["segment"])]
+    return _line(found.graph.points[found.graph.runs.rows(segment["segment"])], segment)
+
+
+def _stretch(found: biomarkers.Measurements, rows: np.ndarray) -> Centreline:
+    middle = found.graph.runs.owner[rows[len(rows) // 2]]
+    return _line(found.graph.points[rows], found.segments[middle])
+
+
+def _line(points: np.ndarray, segment: dict) -> Centreline:
     fewer = np.concatenate([points[:-1:CENTRELINE_STRIDE], points[-1:]]).astype(float).round(1)
     return Centreline(kind=segment["kind"], calibre=segment["calibre_px"], points=fewer.tolist())
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from tubemllm import biomarkers
 from tubemllm.api import TubeMLLM
+from tubemllm.biomarkers.columns import repeatability
 from tubemllm.cohort.tables import encode_table
 from tubemllm.domain import VESSELS
 from tubemllm.domain.warnings import SHUTTER_APPLIED, WARNINGS
@@ -18,6 +19,7 @@ from tubemllm.web.problems import Problem
 from tubemllm.web.requests import About, AboutMask, ToAsk, ToMeasure, ToSegment, ToTabulate
 from tubemllm.web.responses import (
     Answer,
+    Column,
     Drawing,
     Faults,
     Mask,
@@ -87,6 +89,17 @@ def warnings() -> dict[str, str]:
     return WARNINGS
 
 
+@router.get("/columns")
+def columns() -> dict[str, Column]:
+    """What each of a measurement's `values` means."""
+    return {
+        name: Column(
+            unit=each.unit, description=each.description, retest_icc=repeatability().get(name)
+        )
+        for name, each in biomarkers.DICTIONARY.items()
+    }
+
+
 @router.post("/images", openapi_extra=RAW_BODY)
 def open_image(content: File, store: Images) -> OpenImage:
     """Keep an image or a cine in memory, under an id."""
@@ -132,7 +145,8 @@ def ask(model: Model, upload: Image, asked: ToAsk) -> Answer:
 @router.post("/images/{image}/measure")
 def measure(model: Model, upload: Image, asked: ToMeasure | None = None) -> Measurements:
     """The biomarkers of the model's mask, or of a given one."""
-    return Measurements.of(_measure(model, upload, asked or ToMeasure.model_validate({})))
+    asked = asked or ToMeasure.model_validate({})
+    return Measurements.of(_measure(model, upload, asked), asked.with_masks)
 
 
 @router.post("/images/{image}/table", **_gives("text/csv"))
@@ -177,6 +191,11 @@ def _measure(model: TubeMLLM, upload: Upload, asked: ToMeasure) -> biomarkers.Me
         spacing=asked.spacing or None,
         between=asked.between,
         catheter=asked.catheter,
+        arteries=asked.arteries,
+        veins=asked.veins,
+        disc=asked.disc,
+        fovea=asked.fovea,
+        eye=asked.eye,
         is_edit=asked.is_edit,
         **_options(asked),
     )

@@ -12,6 +12,7 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
+from tubemllm.domain.eyes import eye_named
 from tubemllm.errors import InputError
 from tubemllm.imaging.decode import open_binary
 from tubemllm.imaging.dicom import codecs
@@ -98,6 +99,7 @@ class DicomFile:
         self.ignores_spacing = not self.spacing and states_spacing(header)
         self.aspect = read_aspect(header, self.spacing)
         self.visible = read_shutter(header, self.aspect)
+        self.eye = eye_named(str(header.get("ImageLaterality") or header.get("Laterality")))
         self.bits = int(header.BitsStored)
         self._header, self._has_window = header, has_window(header)
 

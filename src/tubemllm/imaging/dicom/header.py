@@ -34,6 +34,8 @@ _KEYWORDS = (
     "PositionerSecondaryAngle",
     "PositionerPrimaryAngleIncrement",
     "PositionerSecondaryAngleIncrement",
+    "ImageLaterality",
+    "Laterality",
     "ExtendedOffsetTable",
     "ExtendedOffsetTableLengths",
 )
