@@ -188,7 +188,8 @@ def test_an_edit_outlasts_a_late_refinement_and_a_walk_through_the_cine(page, ci
 
 
 def test_a_lesion_is_listed_profiled_and_calibrated(page, cine, tmp_path):
-    open_file(page, cine)
+    frames = [open_picture(cine).frame(3)[..., 0]] * 5
+    open_file(page, dicom(frames, PixelSpacing=[0.25, 0.25]))
     summary = page.locator("#profile-summary")
     button(page, "Profile through points").click()
     expect(page.locator("#profile")).to_be_visible()
@@ -216,6 +217,40 @@ def test_a_lesion_is_listed_profiled_and_calibrated(page, cine, tmp_path):
     page.locator("#readings").get_by_title("Show frame 4").click()
     expect(page.locator("#frame-number")).to_have_text("4 of 5")
     expect(page.locator("#spacing")).to_have_value(re.compile(r"0\.1\d+mm"))
+
+
+def test_a_vessel_is_swapped_and_the_landmarks_are_moved(page, photograph, model, tmp_path):
+    def row():
+        return rows_of(download(page, "Measurements", tmp_path))[0]
+
+    found = model.measure(photograph)
+    arteries = [each for each in found.segments if each["kind"] == "artery"]
+    artery = max(arteries, key=lambda each: each["length_px"] * (each["calibre_px"] or 0))
+    place, disc = (artery["x_px"], artery["y_px"]), np.array([found.disc.x, found.disc.y])
+    open_file(page, encoded(photograph, "PNG"), "eye.png")
+    button(page, "Measurements").click()
+    button(page, "Swap artery and vein").click()
+    click(page, place)
+    expect(page.locator("#measured-note")).to_contain_text("Veins, edited")
+    swapped = row()
+    assert float(swapped["vein_density"]) > found.values["vein_density"]
+    assert float(swapped["artery_density"]) < found.values["artery_density"]
+    assert float(swapped["density"]) == pytest.approx(found.values["density"], rel=0.02)
+    button(page, "Undo").click()
+    expect(page.locator("#measured-note")).not_to_contain_text("edited")
+
+    button(page, "Place the fovea").click()
+    expect(page.locator("#legend")).to_contain_text("Optic disc")
+    click(page, (360, 350))
+    expect(page.locator("#measured-note")).to_contain_text("Fovea, edited")
+    drag(page, disc, disc + 20)
+    expect(page.locator("#measured-note")).to_contain_text("Optic disc, edited")
+    page.reload()
+    expect(page.locator("#send")).to_be_enabled()
+    moved = row()
+    places = [float(moved[f"{name}_{axis}_px"]) for name in ("disc", "fovea") for axis in "xy"]
+    assert places == pytest.approx([*disc + 20, 360, 350], abs=3)
+    assert moved["review"] == "corrected"
 
 
 def test_pixels_that_are_not_square_are_stretched(page, cine, tmp_path):

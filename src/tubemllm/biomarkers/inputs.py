@@ -62,6 +62,26 @@ def bridge_paths(bridges: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [path[:, ::-1] for path in paths]
 
 
+def one_point(point: Point, shape: tuple[int, ...], name: str) -> complex:
+    """Check an (x, y), and return it as x + iy. It may lie just outside the picture."""
+    try:
+        x, y = np.asarray(point, float).reshape(2).tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"the {name} must be a point (x, y), not {point!r}") from None
+    height, width = shape[:2]
+    if not (-width / 2 <= x <= 1.5 * width and -height / 2 <= y <= 1.5 * height):
+        raise InputError(f"the {name} ({x:g}, {y:g}) is far outside the {width}×{height} image")
+    return complex(x, y)
+
+
+def parse_point(text: str, name: str) -> tuple[float, float]:
+    """Read a point such as "120,85" or "(120.5; 85)"."""
+    number = r"(-?\d++(?:\.\d++)?)"
+    if not (match := re.fullmatch(rf"[\s(\[]*+{number}\s*+[,;]?\s*+{number}[\s)\]]*+", text)):
+        raise InputError(f"the {name} {text!r:.200} is not a point such as 120,85")
+    return float(match[1]), float(match[2])
+
+
 def parse_points(text: str) -> list[tuple[float, float]]:
     """Read points such as "120,85 300,210" or "(120, 85); (300, 210)"."""
     if not re.fullmatch(_POINTS, text):

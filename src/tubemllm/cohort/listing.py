@@ -10,6 +10,7 @@ import numpy as np
 
 from tubemllm.cohort.decisions import image_of
 from tubemllm.cohort.folder import LISTING, OutputFolder
+from tubemllm.cohort.records import CORRECTED
 from tubemllm.cohort.register import Origin
 from tubemllm.cohort.report import CHARTED
 from tubemllm.imaging.spacing import FROM_CATHETER, GIVEN
@@ -29,7 +30,7 @@ class Brief(NamedTuple):
     image: str  # as in a `Decision`
     result: str
     run: int
-    has_given_mask: bool
+    given: dict[str, str]  # the saved copies of the masks that were given, by `measure`'s option
     spacing: str  # unless it is the file's
     asked: dict[str, str]  # as in its origin
     cells: dict  # of `results.csv`, among `CELLS`
@@ -60,6 +61,11 @@ def _brief(folder: OutputFolder, origin: Origin, row: dict) -> Brief:
     cells = {column: row[column] for column in CELLS if row.get(column)}
     cells["reason"] = "" if row["status"] == "ok" else row["reason"][:LONGEST_REASON]
     is_given = row.get("spacing_source") in (GIVEN, FROM_CATHETER)
+    supplied = row.get("given", "mask" * (" " in entry.content and "structure" not in row)).split()
+    columns = {"mask": "mask", **CORRECTED}
+    given = {
+        name: row[column] for name, column in columns.items() if name in supplied and column in row
+    }
     return Brief(
         name=origin.name,
         input=origin.typed,
@@ -68,7 +74,7 @@ def _brief(folder: OutputFolder, origin: Origin, row: dict) -> Brief:
         image=image_of(entry),
         result=entry.settings,
         run=entry.run,
-        has_given_mask=" " in entry.content and folder.history[entry.run].command == "measure",
+        given=given,
         spacing=f"{min(row['spacing_row_mm'], row['spacing_column_mm'])}mm" if is_given else "",
         asked=origin.asked,
         cells=cells,

@@ -19,7 +19,7 @@ from tubemllm.io.spreadsheet import ENCODING
 
 RECORD = "run.json"
 NOTE = "/register"  # no output file has this name
-OWN_OPTIONS = ("spacing", "between", "catheter")
+OWN_OPTIONS = ("spacing", "between", "catheter", "fovea", "eye")
 
 
 @dataclass(slots=True)

@@ -135,12 +135,18 @@ class Review:
         return path
 
     def _item(self, brief: Brief) -> Item:
-        mask = self.output(brief.cells["mask"]) if brief.has_given_mask else None
+        given = {name: self.output(path) for name, path in brief.given.items()}
+        mask = given.pop("mask", None)
         asked: dict[str, Any] = brief.asked
         if not asked.keys() & {"spacing", "catheter"} and not self._history[brief.run].catheter:
             asked = asked | {"spacing": brief.spacing}  # format 1 has only the row to tell
         return Item(
-            self.input_of(brief), brief.name, mask, modality=brief.cells["modality"], **asked
+            self.input_of(brief),
+            brief.name,
+            mask,
+            modality=brief.cells["modality"],
+            corrected=given,
+            **asked,
         )
 
     def _revised(self, brief: Brief, **changes: Any) -> Decision:

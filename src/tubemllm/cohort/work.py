@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tubemllm.api import TubeMLLM
-from tubemllm.cohort.records import CohortSettings, Item, Outcome
+from tubemllm.cohort.records import CORRECTED, CohortSettings, Item, Outcome
 from tubemllm.cohort.tables import row_and_tables, spacing_cells
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture, open_picture
@@ -64,11 +64,12 @@ def measure_item(
     item: Item,
     picture: Picture,
     frame: int,
-    corrected: dict[str, Any] | None = None,
+    reviewed: dict[str, Any] | None = None,
 ) -> Outcome:
-    """Measure one frame. A reviewer's `corrected` options take the place of the item's."""
-    from tubemllm.biomarkers.inputs import parse_points  # `segment` starts sooner without it
+    """Measure one frame. A reviewer's options take the place of the item's."""
+    from tubemllm.biomarkers.inputs import parse_point, parse_points  # spares `segment`
 
+    corrected: dict[str, Any] = item.corrected
     scale = item if item.spacing or item.catheter else settings
     found = partial(
         model.measure,
@@ -79,15 +80,21 @@ def measure_item(
         spacing=scale.spacing or None,
         catheter=scale.catheter or None,
         between=parse_points(item.between) if item.between else settings.between,
+        fovea=parse_point(item.fovea, "fovea") if item.fovea else None,
+        eye=item.eye or None,
         threshold=settings.threshold,
-    )(**corrected or {})
+        **corrected,
+    )(**reviewed or {})
     assert found.mask is not None
     files = {
         "mask": encode_mask(found.mask),
         "overlay": encode_overlay(found.picture(picture.frame(frame))),
         "graph": found.graphml().encode(),
     }
+    files |= {CORRECTED[name]: encode_mask(mask) for name, mask in found.masks.items()}
     row, tables = row_and_tables(found)
+    supplied = {"mask": item.mask, **item.corrected, "fovea": item.fovea}
+    row["given"] = " ".join(filter(supplied.get, supplied))
     return Outcome(row | spacing_cells(found.spacing), files, tables)
 
 

@@ -37,10 +37,16 @@ class Measuring(WithMasks):
     catheter: tuple[float, Point, Point] | None = Field(
         None, description="Its French size and two (x, y) along it, in place of a spacing"
     )
+    arteries: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    veins: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    disc: Base64Bytes | None = Field(None, description="Corrected. Default: the model's")
+    fovea: Point | None = Field(None, description="Corrected. Default: the model's")
+    eye: Literal["left", "right"] | None = Field(None, description="What your records say")
 
     def measuring(self) -> dict[str, Any]:
         """Return the options of `TubeMLLM.measure` that no other method has."""
-        return {name: getattr(self, name) for name in ("is_edit", "between", "catheter")}
+        names = Measuring.model_fields.keys() - {*WithMasks.model_fields, "spacing"}
+        return {name: getattr(self, name) for name in names}
 
 
 class ToAsk(Measuring):
@@ -56,6 +62,7 @@ class ToAsk(Measuring):
 
 class ToMeasure(Measuring):
     mask: Base64Bytes | None = Field(None, description="Default: the model's own")
+    with_masks: bool = Field(False, description="Return the arteries, the veins and the disc")
 
 
 class ToTabulate(ToMeasure):

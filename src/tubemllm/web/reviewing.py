@@ -1,6 +1,5 @@
 """The API of a cohort's review. A row is asked for by its number, and never a file by its path."""
 
-from base64 import b64encode
 from collections import Counter
 from itertools import islice
 from typing import Annotated, Any, Literal
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from tubemllm.biomarkers.inputs import parse_points
+from tubemllm.biomarkers.inputs import parse_point, parse_points
 from tubemllm.cohort.decisions import Verdict
 from tubemllm.cohort.listing import Brief, values_of
 from tubemllm.cohort.review import Review
@@ -22,7 +21,7 @@ from tubemllm.web.routes import Images, Model
 
 ROWS_AT_ONCE = 100
 UNDECIDED, ANY = "undecided", "any"
-OF_THE_RUN = ("frame", "modality", "spacing", "threshold", "is_edit")  # no correction changes these
+OF_THE_RUN = ("frame", "modality", "spacing", "threshold", "is_edit", "eye", "with_masks")
 
 router = APIRouter(prefix="/api/review")
 
@@ -161,7 +160,9 @@ def decide(review: Cohort, brief: Listed, number: int, asked: ToDecide) -> dict[
 def open_row(review: Cohort, brief: Listed, store: Images) -> dict[str, Any]:
     """Open the row's input as `/api/images` does, and add its mask and its correction."""
     image, decision = store.add(review.input_of(brief).read_bytes()), review.decision(brief)
-    masks = {name: review.output(path).read_bytes() for name, path in decision.masks.items()}
+    paths = {name: path for name, path in brief.given.items() if name != "mask"} | decision.masks
+    correction = {name: mask_text(open_mask(review.output(p)).mask) for name, p in paths.items()}
+    fovea = brief.asked.get("fovea")
     return OpenImage.of(*image).model_dump() | {
         "name": _shown(brief.input),
         "row": {
@@ -171,9 +172,13 @@ def open_row(review: Cohort, brief: Listed, store: Images) -> dict[str, Any]:
             "spacing": brief.spacing or None,
             "between": parse_points(between) if (between := brief.cells.get("between")) else [],
             "is_measured": "structure" not in brief.cells,
-            "is_given": brief.has_given_mask,
+            "is_given": "mask" in brief.given,
             "mask": mask_text(open_mask(review.output(brief.cells["mask"])).mask),
-            "correction": decision.options | {n: b64encode(m).decode() for n, m in masks.items()},
+            "correction": {
+                "fovea": fovea and parse_point(fovea, "fovea"),
+                **decision.options,
+                **correction,
+            },
         },
     }
 

@@ -4,7 +4,7 @@ import { stretchOf } from "./camera.js";
 import { CYAN } from "./colours.js";
 import { $ } from "./dom.js";
 import { paintRow } from "./layer.js";
-import { changed, shownMask, state } from "./state.js";
+import { changed, currentSheet, isPainting, shownMask, state } from "./state.js";
 
 let stroke = null;
 
@@ -59,13 +59,15 @@ export function endStroke() {
   stroke = null;
   if (flipped.length) {
     mask.record(Uint32Array.from(flipped));
-    if (!mask.sheet.masks.includes(mask)) mask.sheet.show(mask.sheet.add(mask));
+    mask.sheet.edited(mask);
+    mask.sheet.show(mask);
   }
   changed({ isDrawing: false });
 }
 
 export function takeBack(direction) {
   endStroke();
-  shownMask()?.[direction]();
+  const [mask] = currentSheet()?.takeBack(direction) ?? [];
+  if (mask && (isPainting() || mask.structure === "vessels")) mask.sheet.show(mask);
   changed();
 }

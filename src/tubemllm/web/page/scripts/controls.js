@@ -21,6 +21,9 @@ for (const name of ["view", "tool", "tab"]) {
   for (const button of all(`button[data-${name}]`)) {
     button.onclick = () => {
       currentSheet()?.masks.forEach(retryFailures);
+      const { shows } = button.dataset;
+      if (shows && currentSheet()?.own) currentSheet().show(currentSheet().measured);
+      if (shows) changed({ view: shows });
       changed({ [name]: button.dataset[name], isMaskHidden: false, error: null });
     };
   }
@@ -65,8 +68,8 @@ function showButtons(sheet, mask) {
       button.dataset.modality !== sheet?.modality || sheet.study.row?.is_measured === false;
     if (button.hidden && button.dataset.tool === state.tool) changed({ tool: "pan" });
   }
-  $("undo").disabled = !mask?.done.length;
-  $("redo").disabled = !mask?.undone.length;
+  $("undo").disabled = !sheet?.done.length;
+  $("redo").disabled = !sheet?.undone.length;
   $("canvas").dataset.using = state.tool;
   $("brush-option").hidden = !isPainting();
   $("brush-pixels").value = `${$("brush-size").value} px`;

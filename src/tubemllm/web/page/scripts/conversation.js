@@ -2,6 +2,7 @@
 
 import { call, warningsOf } from "./api.js";
 import { $, element, fill } from "./dom.js";
+import { corrected } from "./facts.js";
 import { exchange, stage } from "./messages.js";
 import { changed, currentSheet, onChange, state } from "./state.js";
 
@@ -28,6 +29,7 @@ async function request(sheet, prompt, before) {
     names: [...attached, ...others].map((mask) => (mask.origin === "model" ? "" : mask.name)),
     spacing: sheet.study.givenSpacing,
     is_edit: trees.length > 0 && trees.every((mask) => mask.isTheModels),
+    ...(await corrected(sheet, trees.length === 1 && trees[0])),
     masks: await Promise.all(attached.map((mask) => mask.base64())),
   };
 }

@@ -1,10 +1,11 @@
 // The page as the editor of one row of a review. Each change is saved in the output folder.
 
-import { send, withJson } from "./api.js";
-import { $, isSame } from "./dom.js";
-import { placed } from "./facts.js";
+import { send, structures, withJson } from "./api.js";
+import { $ } from "./dom.js";
+import { corrected, placed, versionsOf } from "./facts.js";
+import { circle } from "./landmarks.js";
 import { Mask } from "./mask.js";
-import { Sheet } from "./sheet.js";
+import { CORRECTABLE, Sheet } from "./sheet.js";
 import { changed, onChange, state } from "./state.js";
 import { openStudy } from "./study.js";
 
@@ -25,12 +26,18 @@ async function withTheRunsMask(study) {
   base = sheet.add(await Mask.decode(sheet, mask, description));
   sheet.show(base);
   if (correction.mask) {
-    const [edit, { pixels }] = [base.editable(), await Mask.decode(sheet, correction.mask, {})];
-    const stroke = [];
-    for (let i = 0; i < pixels.length; i++) if (pixels[i] !== base.pixels[i]) stroke.push(i);
-    edit.pixels = pixels;
-    edit.record(Uint32Array.from(stroke));
-    sheet.show(sheet.add(edit));
+    const edit = base.editable();
+    edit.become((await Mask.decode(sheet, correction.mask, {})).pixels);
+    sheet.edited(edit);
+    sheet.show(edit);
+  }
+  for (const name of CORRECTABLE.filter((name) => correction[name])) {
+    const described = { name: structures[name].title, origin: "saved", structure: name };
+    const saved =
+      name === "fovea"
+        ? new Mask(sheet, circle(study, correction.fovea), described)
+        : await Mask.decode(sheet, correction[name], described);
+    sheet.add(saved.editable());
   }
   sheet.points = correction.between ?? study.row.between;
   if (correction.catheter) [study.french, ...sheet.catheter] = correction.catheter;
@@ -41,8 +48,9 @@ async function withTheRunsMask(study) {
 }
 
 const editOf = () => base.sheet.masks.find((mask) => mask.parent === base && mask.done.length);
-const inputs = () => [editOf()?.done.at(-1), JSON.stringify(options())];
-const isSaved = () => isSame(saved, inputs());
+const edits = () => base.sheet.masks.filter((mask) => mask.isCorrection);
+const inputs = () => JSON.stringify([versionsOf(edits()), options()]);
+const isSaved = () => saved === inputs();
 
 function options() {
   const { points, catheter, study } = base.sheet;
@@ -56,7 +64,9 @@ function options() {
 async function save() {
   const now = inputs();
   try {
-    await post("correction", { ...options(), mask: await editOf()?.base64() });
+    const tree = editOf() ?? (base.origin === "given" && base);
+    const others = base.sheet.study.row.is_measured && (await corrected(base.sheet, tree));
+    await post("correction", { ...options(), ...others, mask: await editOf()?.base64() });
     saved = now;
   } catch ({ message }) {
     failed = now;
@@ -78,7 +88,7 @@ export function startCorrecting() {
   addEventListener("beforeunload", (event) => base && !isSaved() && event.preventDefault());
   onChange(() => {
     if (!state.study) return;
-    const hasFailed = failed && isSame(failed, inputs());
+    const hasFailed = failed === inputs();
     if (!isSaved() && !hasFailed && !state.isDrawing) saving ??= save();
     $("saved").textContent = hasFailed ? "Not saved" : isSaved() ? "Saved" : "Saving…";
   });

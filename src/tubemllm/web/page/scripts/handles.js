@@ -6,7 +6,7 @@ import { currentSheet } from "./state.js";
 
 const REACH = 14; // on the screen
 
-/** Each gives a sheet's handles: a `point`, and a function to `move` it. */
+/** Each gives a sheet's handles: a `point`, a function to `move` it, and maybe one to `drop` it. */
 export const sources = [];
 /** What a click does, by tool. */
 export const clicks = {};

@@ -6,7 +6,7 @@ import { ROLES, Sheet } from "./sheet.js";
 
 const FORMAT = 1;
 const OF_STUDY = ["messages", "modality", "givenSpacing", "french", "downloads"];
-const OF_SHEET = ["points", "catheter"];
+const OF_SHEET = ["points", "catheter", "done"];
 const LOCK_PATIENCE_MS = 1500; // a tab that reloads takes a moment to let go
 
 const done = (request) =>
@@ -44,9 +44,10 @@ async function restoreSheet(study, { frame, masks, roles, values }) {
   const [sheet, byId] = [Object.assign(new Sheet(study, frame), values), new Map()];
   for (const { source, done, isListed, ...described } of masks) {
     const parent = byId.get(described.parent);
+    const pixels = parent?.pixels.slice() ?? new Uint8Array(study.width * study.height);
     const mask = source
       ? await Mask.decode(sheet, source, { ...described, parent })
-      : new Mask(sheet, parent.pixels.slice(), { ...described, parent });
+      : new Mask(sheet, pixels, { ...described, parent });
     mask.undone = done.toReversed();
     while (mask.undone.length) mask.redo();
     byId.set(mask.id, mask);

@@ -16,6 +16,13 @@ function packed(colour) {
   return new Uint32Array(Uint8Array.from(bytes).buffer)[0];
 }
 
+export function trace(context, { points }, strokeStyle, lineWidth) {
+  Object.assign(context, { strokeStyle, lineWidth, lineCap: "round", lineJoin: "round" });
+  context.beginPath();
+  for (const [x, y] of points) context.lineTo(x + 0.5, y + 0.5);
+  context.stroke();
+}
+
 export function paintLayer(mask, { labels, before, colours, lines = [], lineColours }) {
   const inputs = [mask.facts, labels, colours, lines[0]];
   if (isSame(inputs, paintedFrom)) return;
@@ -28,21 +35,10 @@ export function paintLayer(mask, { labels, before, colours, lines = [], lineColo
   Object.assign(layer, { width, height });
   context.putImageData(picture, 0, 0);
 
-  Object.assign(context, {
-    globalCompositeOperation: "source-atop",
-    lineCap: "round",
-    lineJoin: "round",
-  });
+  context.globalCompositeOperation = "source-atop";
   // Twigs first, so that they do not colour the trunks that they leave.
-  for (const { kind, calibre, points } of lines.toSorted((a, b) => a.calibre - b.calibre)) {
-    Object.assign(context, {
-      strokeStyle: lineColours[kind],
-      lineWidth: 1.4 * calibre + LINE_MARGIN,
-    });
-    context.beginPath();
-    for (const [x, y] of points) context.lineTo(x + 0.5, y + 0.5);
-    context.stroke();
-  }
+  for (const line of lines.toSorted((a, b) => a.calibre - b.calibre))
+    trace(context, line, lineColours[line.kind], 1.4 * line.calibre + LINE_MARGIN);
   context.globalCompositeOperation = "source-over";
 }
 

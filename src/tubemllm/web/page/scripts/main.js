@@ -4,6 +4,7 @@ import "./controls.js";
 import "./conversation.js";
 import "./downloads.js";
 import "./files.js";
+import "./flip.js";
 import "./keys.js";
 import "./mask-list.js";
 import "./measurements.js";

@@ -6,9 +6,10 @@ export class Mask {
   facts = new Map(); // what the server has said about these pixels
   done = []; // strokes, each the indices of the pixels that it flipped
   undone = [];
+  version = 0;
   #base64 = null;
 
-  /** `origin` is model, run, given, refined or edited. `drawing` is the server's, if it drew this. */
+  /** `origin` is model, given, refined or edited, or in a review run or saved. `drawing` is the server's, if it drew this. */
   constructor(sheet, pixels, { id, name, origin, structure = "vessels", parent, drawing }) {
     id ??= crypto.randomUUID();
     Object.assign(this, { sheet, pixels, id, name, origin, structure, parent, drawing });
@@ -28,6 +29,10 @@ export class Mask {
     );
   }
 
+  get isCorrection() {
+    return this.origin === "edited" && (this.done.length > 0 || this.parent.origin === "saved");
+  }
+
   get root() {
     return this.parent?.root ?? this;
   }
@@ -40,16 +45,26 @@ export class Mask {
     return (this.#base64 ??= this.file().then(toBase64));
   }
 
-  /** Strokes go on a copy, and a mask has one copy only. */
+  /** Strokes go on a copy, of which a mask, or a structure other than the vessels, has only one. */
   editable() {
     if (this.origin === "edited") return this;
-    const copy = this.sheet.masks.find((mask) => mask.origin === "edited" && mask.parent === this);
+    const isCopy = (mask) =>
+      this.structure === "vessels" ? mask.parent === this : mask.structure === this.structure;
+    const copy = this.sheet.masks.find((mask) => mask.origin === "edited" && isCopy(mask));
     const description = {
       name: `${this.name}, edited`,
       origin: "edited",
       structure: this.structure,
     };
     return copy ?? new Mask(this.sheet, this.pixels.slice(), { ...description, parent: this });
+  }
+
+  /** Takes on these pixels, as one stroke. */
+  become(pixels) {
+    const stroke = [];
+    for (let i = 0; i < pixels.length; i++) if (pixels[i] !== this.pixels[i]) stroke.push(i);
+    this.pixels.set(pixels);
+    this.record(Uint32Array.from(stroke));
   }
 
   record(stroke) {
@@ -75,6 +90,7 @@ export class Mask {
 
   #forget() {
     this.facts = new Map();
+    this.version++;
     this.#base64 = null;
   }
 }

@@ -31,6 +31,10 @@ const TREE = [
   ["Branching angle", "branching_angle_deg", 0, "°"],
 ];
 const WHOLE = [
+  ["Eye", "detected_eye"],
+  ["Centred on", "centred_on"],
+  ["Disc to fovea", "disc_fovea_distance_", 0],
+  ["Temporal angle", "temporal_angle_deg", 0, "°"],
   ["Vessel length", "vessel_length_", 0],
   ["Segments", "segments", 0],
   ["End points", "end_points", 0],
@@ -63,8 +67,10 @@ function read({ values, reasons }, [, name, digits, unit = ""], prefix = "") {
     ? (Object.keys(UNITS).find((end) => values[name + end] != null) ?? "px")
     : "";
   const value = values[prefix + name + ending];
-  const text =
-    value == null ? "–" : value.toFixed(digits ?? (ending === "mm" ? 2 : ending === "um" ? 0 : 1));
+  const isPlain = value == null || typeof value === "string";
+  const text = isPlain
+    ? (value ?? "–")
+    : value.toFixed(digits ?? (ending === "mm" ? 2 : ending === "um" ? 0 : 1));
   return {
     text,
     unit: UNITS[ending] ?? unit,
@@ -133,13 +139,14 @@ function figures(found) {
   ];
 }
 
-function note({ measured, study }) {
+function note({ measured, corrections, study }) {
   const widths = measured.isTheModels
     ? "the image"
     : "the mask, not the image, so do not compare them with the model’s own";
   const source =
     study.spacing && !study.givenSpacing ? ` Pixel size: ${study.spacing.source}.` : "";
-  return `Of “${measured.name}”. Widths are read from ${widths}.${source}`;
+  const names = [measured, ...corrections].map(({ name }) => `“${name}”`).join(" with ");
+  return `Of ${names}. Widths are read from ${widths}.${source}`;
 }
 
 $("spacing").onchange = (event) => {

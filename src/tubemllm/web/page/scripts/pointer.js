@@ -53,6 +53,7 @@ canvas.onpointerup = canvas.onpointercancel = (event) => {
   if (!pointers.delete(event.pointerId)) return;
   if (event.type === "pointerup" && travelled <= LONGEST_CLICK) useTool(toImage(placeOf(event)));
   endStroke();
+  if (held && travelled > LONGEST_CLICK) action(() => held.drop?.())();
   if (state.isDrawing) changed({ isDrawing: false });
 };
 

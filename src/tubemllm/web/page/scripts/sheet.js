@@ -3,6 +3,8 @@
 import { call, structures } from "./api.js";
 import { Mask } from "./mask.js";
 
+export const CORRECTABLE = ["arteries", "veins", "disc", "fovea"];
+
 export class Sheet {
   masks = [];
   own = null; // the model's mask of all vessels
@@ -15,6 +17,9 @@ export class Sheet {
   catheter = []; // two points along it
   branch = null;
   lesion = null;
+  landmarks = null;
+  done = []; // edits, each the ids of the masks that it changed
+  undone = [];
   segmenting = null;
   failure = null; // of the last try to segment it
 
@@ -35,8 +40,14 @@ export class Sheet {
     return this.tree ?? this.own;
   }
 
+  /** The edits of the other structures, which are measured in place of the model's. */
+  get corrections() {
+    const isMeasured = (mask) => mask.isCorrection && CORRECTABLE.includes(mask.structure);
+    return this.modality === "xray" ? [] : this.masks.filter(isMeasured);
+  }
+
   get isCorrected() {
-    return this.measured.done.length > 0;
+    return this.measured.isCorrection || this.corrections.length > 0;
   }
 
   get attached() {
@@ -101,6 +112,22 @@ export class Sheet {
     return mask;
   }
 
+  /** Notes that each of these masks has one more stroke. They are undone together. */
+  edited(...masks) {
+    for (const mask of masks) if (!this.masks.includes(mask)) this.add(mask);
+    this.done.push(masks.map(({ id }) => id));
+    this.undone = [];
+  }
+
+  /** `direction` is undo or redo. Gives the masks that it changed. */
+  takeBack(direction) {
+    const [from, to] = direction === "undo" ? [this.done, this.undone] : [this.undone, this.done];
+    const masks = this.masks.filter(({ id }) => from.at(-1)?.includes(id));
+    if (from.length) to.push(from.pop());
+    for (const mask of masks) mask[direction]();
+    return masks;
+  }
+
   rename(mask, name) {
     const isTaken = () => this.masks.some((other) => other !== mask && other.name === mask.name);
     mask.name = name;
@@ -109,6 +136,8 @@ export class Sheet {
 
   remove(mask) {
     this.masks = this.masks.filter((other) => other !== mask);
+    const isLeft = (ids) => this.masks.some(({ id }) => ids.includes(id));
+    [this.done, this.undone] = [this.done.filter(isLeft), this.undone.filter(isLeft)];
     for (const role of ROLES) if (this[role] === mask) this[role] = null;
     if (!this.first) [this.first, this.second] = [this.second, null];
     if (!this.shown && this.own) this.show(this.measured);

@@ -6,6 +6,7 @@ import { structures } from "./api.js";
 import { BLUE, CYAN, GREEN, GREY, ORANGE, PINK, VERMILION, WHITE, YELLOW } from "./colours.js";
 import { counted } from "./dom.js";
 import { faultsOf, measurementsOf, regionsOf } from "./facts.js";
+import { landmarksOf, markLandmarks } from "./landmarks.js";
 import { state } from "./state.js";
 
 const CLEAR = "#00000000";
@@ -127,11 +128,8 @@ export const VIEWS = {
     key: 5,
     suits: isRetina,
     look({ sheet }) {
-      const found = measurementsOf(sheet);
-      if (!found) return;
-      if (!found.disc) return { legend: [[GREY, "No optic disc was found"]] };
-      const { x, y, radius } = found.disc;
-      const zones = Object.entries(found.zones);
+      const { disc, fovea, zones = {} } = landmarksOf(sheet);
+      if (!sheet.landmarks) return;
       const describe = ([name, [from, to]]) => [
         WHITE,
         `Zone ${name}: ${from} to ${to} disc radii`,
@@ -139,16 +137,14 @@ export const VIEWS = {
       ];
       return {
         isGrey: true,
-        legend: [[YELLOW, "Optic disc", "ring"], ...zones.map(describe)],
-        mark(marks) {
-          marks.ring([x, y], YELLOW, radius * marks.scale, 2);
-          for (const radii of new Set(zones.flatMap(([, limits]) => limits))) {
-            marks.ring([x, y], WHITE, radii * radius * marks.scale, 1.75, [7, 5]);
-          }
-          const inward = x < sheet.study.width / 2 ? 1 : -1;
-          for (const [name, [, to]] of zones)
-            marks.label([x + inward * (to - 0.5) * radius, y], name, WHITE);
-        },
+        legend: [
+          disc
+            ? [YELLOW, "Optic disc: drag its middle or its rim", "ring"]
+            : [GREY, "No optic disc was found"],
+          fovea ? [GREEN, "Fovea: drag it", "ring"] : [GREY, "No fovea was found"],
+          ...(disc ? Object.entries(zones).map(describe) : []),
+        ],
+        mark: (marks) => markLandmarks(marks, sheet),
       };
     },
   },
