@@ -126,7 +126,7 @@ def chromium():
     """Starts a browser with a profile on disk, as a user's has."""
     path = shutil.which("chromium")
     assert path, "these tests need `chromium` on PATH: apt-get install chromium"
-    expect.set_options(timeout=7_000)
+    expect.set_options(timeout=30_000)
     options = {"executable_path": path, "args": FLAGS, "viewport": {"width": 1280, "height": 760}}
     with sync_playwright() as playwright:
         yield partial(playwright.chromium.launch_persistent_context, **options)

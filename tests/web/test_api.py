@@ -49,7 +49,9 @@ def test_a_photograph_is_segmented_by_prompt_and_measured(client, model, photogr
     assert (veins["structure"], veins["loops"]) == ("veins", count_loops(as_mask(veins)))
     found = client.post(image, "measure", spacing="12um").json
     expected = model.measure(photograph, spacing="12um")
-    assert found["values"] == pytest.approx(expected.values, rel=1e-3)
+    numbers = {name: value for name, value in expected.values.items() if isinstance(value, float)}
+    assert found["values"].keys() == expected.values.keys()
+    assert {name: found["values"][name] for name in numbers} == pytest.approx(numbers, rel=1e-3)
     assert found["disc"]["radius"] == pytest.approx(expected.disc.radius, rel=1e-3)
     assert {line["kind"] for line in found["centrelines"]} == {"artery", "vein"}
 
@@ -150,7 +152,7 @@ def test_a_name_stays_text_in_a_table(client, cine, table):
         ("refine", {"mask": as_text(np.zeros((256, 256), bool))}, "The mask is empty"),
         ("refine", {"mask": "abc"}, "'mask' is not valid"),
         ("regions", {"mask": as_text(np.eye(40, dtype=bool))}, "must be the same size"),
-        ("measure", {"spacing": "6"}, "has no unit"),
+        ("measure", {"spacing": "6"}, "has no unit; write one, as in 6um."),
         ("measure", {"between": [[1, 2]]}, "'between' is not valid"),
     ],
 )

@@ -78,8 +78,11 @@ def test_a_large_image_or_mask_is_refused_from_its_header(client):
     header = b"IHDR" + struct.pack(">II", 9999, 9999) + BLANK[24:29]
     # Decoding this would end in "truncated".
     large = BLANK[:12] + header + struct.pack(">I", zlib.crc32(header)) + BLANK[33:]
-    as_image = client.send("POST", "/api/images", large)
-    assert as_image.status == 413 and "40 megapixels" in as_image.json["message"]
+    header = header.replace(struct.pack(">I", 9999), struct.pack(">I", 30_000))
+    huge = BLANK[:12] + header + struct.pack(">I", zlib.crc32(header)) + BLANK[33:]
+    for content in (large, huge):
+        as_image = client.send("POST", "/api/images", content)
+        assert as_image.status == 413 and "40 megapixels" in as_image.json["message"]
     image, text = client.open(BLANK), b64encode(large).decode()
     as_masks = [client.post(image, route, mask=text) for route in ("refine", "measure", "regions")]
     for refusal in (client.send("POST", f"/api/images/{image}/read-mask", large), *as_masks):

@@ -7,6 +7,7 @@ import { ROLES, Sheet } from "./sheet.js";
 const FORMAT = 1;
 const OF_STUDY = ["messages", "modality", "givenSpacing", "french", "downloads"];
 const OF_SHEET = ["points", "catheter", "done"];
+const BULKY = ["drawing", "source", "done"]; // a mask's id and version stand for these
 const LOCK_PATIENCE_MS = 1500; // a tab that reloads takes a moment to let go
 
 const done = (request) =>
@@ -17,14 +18,19 @@ const done = (request) =>
 
 let database;
 
-async function transact(mode, act) {
+function openDatabase() {
   const onupgradeneeded = ({ target }) => target.result.createObjectStore("work");
-  database ??= done(Object.assign(indexedDB.open("tubemllm", FORMAT), { onupgradeneeded }));
-  const transaction = (await database).transaction("work", mode);
-  const request = act(transaction.objectStore("work"));
-  transaction.commit();
-  await done(transaction);
-  return request.result;
+  return done(Object.assign(indexedDB.open("tubemllm", FORMAT), { onupgradeneeded }));
+}
+
+const store = async (mode) =>
+  (await (database ??= openDatabase())).transaction("work", mode).objectStore("work");
+
+async function write(act) {
+  const work = await store("readwrite");
+  act(work);
+  work.transaction.commit(); // at once, in case the tab is about to close
+  await done(work.transaction);
 }
 
 const picked = (from, names) => Object.fromEntries(names.map((name) => [name, from[name]]));
@@ -32,7 +38,7 @@ const ancestry = (mask) => (mask ? [...ancestry(mask.parent), mask] : []);
 
 function sheetRecord(sheet) {
   const masks = [...new Set(sheet.masks.flatMap(ancestry))].map((mask) => ({
-    ...picked(mask, ["id", "name", "origin", "structure", "drawing", "source", "done"]),
+    ...picked(mask, ["id", "name", "origin", "structure", "drawing", "source", "done", "version"]),
     parent: mask.parent?.id,
     isListed: sheet.masks.includes(mask),
   }));
@@ -60,30 +66,34 @@ async function restoreSheet(study, { frame, masks, roles, values }) {
 export const hasWork = (study) =>
   study.messages.length > 0 || [...study.sheets.values()].some((sheet) => sheet.hasWork);
 
-export function keep(study) {
-  if (!hasWork(study)) return discard(study.digest);
+/** Writes the study's work, unless that is as it was last written. */
+export async function keep(study) {
   const sheets = [...study.sheets.values()].filter((each) => each.hasWork || each === study.sheet);
   const record = {
     ...picked(study, ["id", "name", "digest"]),
     frame: study.sheet.frame,
-    time: Date.now(),
     values: { ...picked(study, OF_STUDY), messages: study.messages.filter(({ texts }) => texts) },
     sheets: sheets.map(sheetRecord),
   };
-  return transact("readwrite", (work) => work.put(record, study.digest));
+  const outline = JSON.stringify(record, (key, value) => (BULKY.includes(key) ? 0 : value));
+  if (outline === study.keptOutline) return;
+  study.keptOutline = outline;
+  if (!hasWork(study)) return discard(study.digest);
+  return write((work) => work.put({ ...record, time: Date.now() }, study.digest));
 }
 
 /** Puts the kept work into a study that was just opened. Gives the frame that was shown. */
 export async function restore(study) {
   // If the database cannot be used, keeping the first edit says so.
-  const record = await transact("readonly", (work) => work.get(study.digest)).catch(() => null);
+  const work = await store("readonly").catch(() => null);
+  const record = work && (await done(work.get(study.digest)));
   Object.assign(study, record?.values);
   for (const sheet of record?.sheets ?? []) await restoreSheet(study, sheet);
   return record?.frame;
 }
 
-export const allKept = () => transact("readonly", (work) => work.getAll());
-export const discard = (digest) => transact("readwrite", (work) => work.delete(digest));
+export const allKept = async () => done((await store("readonly")).getAll());
+export const discard = (digest) => write((work) => work.delete(digest));
 
 /** Two tabs would write over each other's work. Resolves to a function that lets go. */
 export function claim(digest) {

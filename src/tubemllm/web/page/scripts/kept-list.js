@@ -10,22 +10,16 @@ import { closeStudy, returnAfterReload, returnTo } from "./study.js";
 const NOT_KEPT =
   "This browser cannot keep your work, as its storage is full or turned off. Download your masks.";
 
-let [isWriting, isBehind, hasFailed, count] = [false, false, false, 0];
+let [writing, hasFailed, count] = [0, false, 0];
 
-async function write() {
-  isBehind = true;
-  if (isWriting) return;
-  isWriting = true;
-  while (isBehind && state.study) {
-    const [study, hadFailed] = [state.study, hasFailed];
-    isBehind = false;
-    hasFailed = await keep(study).then(
-      () => false,
-      () => hasWork(study),
-    );
-    if (hasFailed && !hadFailed) changed({ error: new Error(NOT_KEPT) });
-  }
-  isWriting = false;
+async function write(study) {
+  writing++;
+  await keep(study).catch(() => {
+    if (!hasWork(study)) return;
+    if (!hasFailed) changed({ error: new Error(NOT_KEPT) });
+    hasFailed = true;
+  });
+  writing--;
 }
 
 const discardKept = action(async ({ id, name, digest }) => {
@@ -68,10 +62,10 @@ async function list() {
 export function startKeeping() {
   let listedFor;
   $("kept").onbeforetoggle = (event) => event.newState === "open" && list();
-  addEventListener("beforeunload", (event) => hasFailed && event.preventDefault());
+  addEventListener("beforeunload", (event) => (hasFailed || writing) && event.preventDefault());
   onChange(() => {
     const study = state.study;
-    if (study && !state.isDrawing) write();
+    if (study && !state.isDrawing) write(study);
     if (listedFor !== study) list();
     listedFor = study;
     $("show-kept").hidden = !count && !(study && hasWork(study));

@@ -17,7 +17,7 @@ export function lesionList(sheet, found) {
     const onclick = () => {
       Object.assign(sheet, { lesion: lesion.lesion, branch: lesion.branch });
       centreOn([lesion.x_px, lesion.y_px]);
-      changed();
+      changed({ isMaskHidden: true }); // which would cover the lumen
     };
     const median = lesion.median_stenosis_percent;
     const facts = [
@@ -41,5 +41,5 @@ export function markLesion(marks, lesion, isChosen) {
   const radius = ((lesion.reference_diameter_px ?? 12) * marks.scale) / 1.5 + 8;
   marks.ring(point, colour, radius, isChosen ? 2 : 1.25);
   const number = lesion.lesion ? `${lesion.lesion}: ` : "";
-  marks.label(point, number + percentOf(lesion), colour, radius + 12);
+  marks.label(point, number + percentOf(lesion), colour, 0, radius + 6);
 }

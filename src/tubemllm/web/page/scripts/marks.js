@@ -46,13 +46,17 @@ export class Marks {
     this.#stroke(path, colour, width);
   }
 
-  label(point, text, colour, rise = 0) {
+  label(point, text, colour, rise = 0, aside = 0) {
     const [context, [x, y]] = [this.context, this.at(point)];
     context.setLineDash([]);
-    Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 4 });
+    Object.assign(context, {
+      textAlign: aside ? "left" : "center",
+      textBaseline: "middle",
+      lineWidth: 4,
+    });
     Object.assign(context, { font: "600 14px Inter, system-ui, sans-serif" });
     Object.assign(context, { strokeStyle: OUTLINE, fillStyle: colour });
-    context.strokeText(text, x, y - rise);
-    context.fillText(text, x, y - rise);
+    context.strokeText(text, x + aside, y - rise);
+    context.fillText(text, x + aside, y - rise);
   }
 }

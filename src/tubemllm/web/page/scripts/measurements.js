@@ -145,7 +145,9 @@ function note({ measured, corrections, study }) {
     : "the mask, not the image, so do not compare them with the model’s own";
   const source =
     study.spacing && !study.givenSpacing ? ` Pixel size: ${study.spacing.source}.` : "";
-  const names = [measured, ...corrections].map(({ name }) => `“${name}”`).join(" with ");
+  const names = new Intl.ListFormat("en-GB").format(
+    [measured, ...corrections].map(({ name }) => `“${name}”`),
+  );
   return `Of ${names}. Widths are read from ${widths}.${source}`;
 }
 

@@ -78,7 +78,9 @@ function summary(sheet, { found, profile, lesion }) {
 }
 
 function readings(found, lesion) {
-  if (lesion?.median_stenosis_percent == null) return [];
+  if (!lesion?.lesion) return [];
+  if (lesion.median_stenosis_percent == null)
+    return [element("span", {}, "This lesion could not be followed through the cine.")];
   const [median, spread] = [lesion.median_stenosis_percent, lesion.stenosis_spread_percent];
   const reading = ([frame, percent]) =>
     element(

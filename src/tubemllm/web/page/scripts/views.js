@@ -116,7 +116,7 @@ export const VIEWS = {
         mark(marks) {
           for (const { artery, points } of named) {
             const { title, colour } = structures[artery];
-            marks.label(points[points.length >> 1], title, colour, 24);
+            marks.label(points[(3 * points.length) >> 2], title, colour, 0, 16);
           }
         },
       };
