@@ -1,5 +1,6 @@
 """From a route through the graph to an artery's diameters, and the healthy ones beside them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,6 +42,14 @@ class Artery:
         start, stop = np.searchsorted(places, [route.own.start - 0.5, route.own.stop - 0.5])
         own = slice(min(start, len(places) - 1), max(stop, start + 1))
         return cls(route.artery, lumen_in_mask(mask, grey, points, radii, in_gap), own, in_gap)
+
+    def is_near(self, others: Sequence["Artery"], margin: float) -> np.ndarray:
+        """Tell which points lie within another artery's walls, or `margin` pixels beyond."""
+        is_near = np.zeros(len(self.in_gap), bool)
+        for other in others:
+            gaps = norm(self.lumen.centres[:, None] - other.lumen.centres[other.own][::2])
+            is_near |= (gaps < other.lumen.diameters[other.own][::2] / 2 + margin).any(1)
+        return is_near
 
     @cached_property
     def per_diameter(self) -> float:

@@ -15,8 +15,8 @@ LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fi
 # A dip's depth, in standard deviations of its artery's diameters around their reference.
 STANDS_OUT, UNMISTAKABLE = 4, 12
 LEAST_SCATTER = 0.015  # of the reference
-# The model's odds of a lesion double for each 10 points of narrowing beyond this.
-NEUTRAL_NARROWING, DOUBLING = 0.4, 0.1
+# The model's odds of a lesion double for each 10 points of narrowing between these.
+NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.5, 0.1
 LISTED, LISTED_FIRST = 0.5, 0.1  # confidences; the likeliest lesion of a picture needs less
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
 
@@ -74,7 +74,7 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         confidence = is_dip * _probability((depth / scatter / needed) ** 6)
         if marks is not None:
             mark = float(marks[rows].max().clip(0, 0.99))
-            odds = mark / (1 - mark) * 2 ** ((depth - NEUTRAL_NARROWING) / DOUBLING)
+            odds = mark / (1 - mark) * 2 ** ((min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING)
             confidence = max(confidence, _probability(odds))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, rows, int(np.median(rows)), confidence, NO_REFERENCE))

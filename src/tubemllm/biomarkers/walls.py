@@ -25,6 +25,8 @@ FAINTEST_EDGE = 0.35  # of those nearby; a fainter one is not made to count in f
 OUTER_WEIGHT, INNER_WEIGHT, MOST_INNER = 0.7, 0.3, 1.0  # log-odds for each stride out of bounds
 WANDER = 0.3  # a wall's mean move from one section to the next
 WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another vessel too
+LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
+DARK_SHARE = 0.9
 SEEN = 0.4  # of a full edge
 LONGEST_HIDDEN = 1.5  # diameters over which both walls may be hidden
 
@@ -105,11 +107,32 @@ def trace_lumen(
     walls, edges, depths = _walls(grey, axis, normals, inner, outer)
     centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
     apart = np.maximum(walls.sum(0), 1)
-    # An edge lies inside a round lumen's wall, and outside that of one as thin as the blur.
     fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
-    trust = np.isfinite(fitted) * (edges.min(0) / SEEN - 0.5).clip(0, 1) + 1e-3
-    excess = _smooth(trust * np.nan_to_num(fitted - apart), 1.5) / _smooth(trust, 1.5)
-    return Lumen(centres, normals, np.maximum(apart + excess, 0.5), edges, depths)
+    diameters = apart * _correction(fitted, apart, edges.min(0), stride_of(grey.shape))
+    # Blur makes a lumen paler as it makes it wider, so one that is still dark is as wide as it looks.
+    darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
+    diameters = np.maximum(diameters, DARK_SHARE * darkness * apart)
+    return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths)
+
+
+def _correction(
+    fitted: np.ndarray, apart: np.ndarray, clearness: np.ndarray, stride: float
+) -> np.ndarray:
+    """Return the factor from the edges' distance to the diameter, by the tubes that were fitted.
+
+    An edge lies inside a round lumen's wall, and outside that of one as thin as the blur. Clutter
+    misleads a fit more than an edge, so the factor stays near the artery's usual one unless the
+    picture is clean or the lumen thin.
+    """
+    trust = np.isfinite(fitted) * (clearness / SEEN - 0.5).clip(0, 1)
+    if not trust.any():
+        return np.ones(len(apart))
+    excess = np.log(np.where(trust > 0, fitted, apart) / apart)
+    usual = np.median(excess[trust > 0])
+    own = _smooth(trust * (excess - usual), 1.5) / (_smooth(trust, 1.5) + 0.01)
+    noise = np.median(abs(own - _smooth(own, 10))) / 0.6745
+    expected = LEAST_CORRECTION * (1 + (BLURRED * stride / apart) ** 4)
+    return np.exp(usual + own * expected**2 / (expected**2 + noise**2))
 
 
 def _walls(

@@ -15,7 +15,7 @@ from tubemllm.biomarkers.graph import VesselGraph, build_graph
 from tubemllm.biomarkers.junctions import read_junctions
 from tubemllm.biomarkers.measurements import Measurements, tabulate
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, all_missing, pixel_size
-from tubemllm.biomarkers.routes import MARKED_TWIG, Roads, Route
+from tubemllm.biomarkers.routes import MARK_MARGIN, MARKED_TWIG, Roads, Route
 from tubemllm.biomarkers.sections import value_at
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
 from tubemllm.domain import TRUNKS, XRAY
@@ -148,18 +148,19 @@ class _Search:
     def everywhere(self, marks: np.ndarray | None) -> Findings:
         roads, points = self._roads, self._graph.points
         shares = {name: self._at(share, points) for name, share in (self._names or {}).items()}
-        order = [trunk.name for trunk in TRUNKS]
-        trunks = sorted(roads.trunks(shares), key=lambda route: order.index(route.artery or ""))
+        trunks = roads.trunks(shares)
         is_marked = self._at(marks, points) > 0.5 if marks is not None else points[:, 0] < -np.inf
         self.routes = trunks + roads.branches(trunks, is_marked)
         arteries, found = self._traced(), []
         is_unknown = self._names is not None and not trunks
-        for artery in arteries:
-            beliefs = (
-                None if marks is None else self._at(marks, artery.lumen.centres) * (not is_unknown)
-            )
-            share = 1 if marks is None else MARKED_TWIG
-            found += lesions.candidates(artery, beliefs, share * roads.thinnest)
+        for index, artery in enumerate(arteries):
+            beliefs, thinnest = None, roads.thinnest
+            if marks is not None:
+                beliefs = self._at(marks, artery.lumen.centres) * (not is_unknown)
+                thinnest *= MARKED_TWIG
+                if not artery.name:
+                    beliefs *= ~artery.is_near(arteries[:index], MARK_MARGIN * self._graph.step)
+            found += lesions.candidates(artery, beliefs, thinnest)
             if artery.name or self._names is None:
                 found += lesions.blanks(artery, roads.thinnest)
         listed = lesions.believed(found, marks is not None)
@@ -193,7 +194,7 @@ def _checked_names(arteries: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     known = [trunk.name for trunk in TRUNKS]
     if not isinstance(arteries, Mapping) or set(arteries) - set(known):
         raise InputError(f"`arteries` must be a dict of masks, by {', '.join(known)}")
-    return {name: inputs.belief_map(share, name) for name, share in arteries.items()}
+    return {name: inputs.belief_map(arteries[name], name) for name in known if name in arteries}
 
 
 def _are_bright(vessels: np.ndarray, grey: np.ndarray) -> bool:
