@@ -67,7 +67,7 @@ def test_a_made_up_structure_is_trained_and_drawn(tmp_path, monkeypatch):
 
     network = Network.load(tmp_path / "run/model")
     tokenizer = Tokenizer.load(tmp_path / "run/model", network.config.reply_slots)
-    model = TubeMLLM(NanoModel(TorchEngine(network), tokenizer))
+    model = TubeMLLM(NanoModel(TorchEngine(network), tokenizer), keep_ungradable=True)
     image, truth = draw_beads(99)
     with torch.no_grad():
         drawn = model.look(image, modality="fundus")[0].segment("beads")

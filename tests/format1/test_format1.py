@@ -11,7 +11,7 @@ import json
 import shutil
 import subprocess
 import tarfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,12 @@ import torch
 
 from tubemllm import TubeMLLM
 from tubemllm.models.families import parse_settings
+from tubemllm.models.nano.learner import NanoLearner, plan
+from tubemllm.models.nano.network import Network
+from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.topology import dice
+from tubemllm.training.loop import Trainer
+from tubemllm.training.run_folder import RunFolder
 
 HERE = Path(__file__).parent
 RELEASED_WEIGHTS = "e6f7aa8bde2686728ffad12303cbfaee57815874:src/tubemllm/packaged"
@@ -70,3 +75,27 @@ def test_the_released_weights_draw_each_structure_as_they_did(photograph, tmp_pa
     model = TubeMLLM.load(tmp_path)
     for prompt, mask in np.load(HERE / "packaged.npz").items():
         assert dice(model.segment(photograph, prompt).mask, mask) > 99, prompt
+
+
+@pytest.mark.parametrize("conversations", [0, 4])
+def test_a_run_goes_on_with_the_build_that_it_began_with(tiny, tubemdata, conversations):
+    sizes = {"crop_sizes": [64], "batch_pixels": 2 * 64**2, "conversations": conversations}
+    settings, folder = NanoSettings(preset="debug", steps=2, **sizes), RunFolder(tiny / "run")
+    shutil.copytree(tiny, folder.model)
+    cpu = torch.device("cpu")
+    began = NanoLearner(replace(settings, conversations=0), tubemdata, tiny, cpu)
+    log = [{"step": 1, "seconds": 1, "core_seconds": 1}]
+    folder.save_checkpoint(began.state_dict() | {"log": log})
+
+    learner = plan(settings, None, cpu).make_learner(tubemdata, folder.model)
+    trainer = Trainer(settings, learner, folder)
+    trainer.run()
+    assert [entry["step"] for entry in trainer.log] == [1, 2]
+    after = Network.load(folder.model)
+    assert (after.config.vision_widths, after.config.maps) == (
+        began.network.config.vision_widths,
+        (),
+    )
+    assert torch.allclose(
+        after.patch_decoder.write.weight, began.network.patch_decoder.write.weight, atol=0.01
+    )

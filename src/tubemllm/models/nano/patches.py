@@ -51,7 +51,7 @@ class PatchDecoder(nn.Module):
         self.gate = Enlarge(middle, fine)
         self.fine = Residual(fine)
         self.write = nn.Conv2d(fine, config.latent_width, 1)
-        nn.init.zeros_(self.write.weight)  # a new model starts out unsure, not confidently wrong
+        nn.init.normal_(self.write.weight, std=1e-3)  # so a new model is unsure, not surely wrong
 
     def forward(self, tokens: Tensor, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
         """Predict the clean latent from tokens laid out as [batch, row, column, width]."""

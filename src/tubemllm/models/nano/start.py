@@ -16,6 +16,8 @@ from tubemllm.models.nano.settings import NanoSettings
 from tubemllm.models.nano.tokenizer import WORD_PIECES, Tokenizer
 from tubemllm.models.nano.vision import ResNetEncoder
 
+FREE_SLOTS = 300  # for the reply tokens that conversations add
+
 
 def starting_point(settings: NanoSettings, folder: Path | None) -> tuple[Network, Tokenizer]:
     """The model in `folder`, or a new one of the settings' preset."""
@@ -49,13 +51,18 @@ def _with_prompt_encoder(
     sizes = ModelConfig.load(PACKAGED_MODEL).prompt_encoder
     if source:
         sizes, pieces, pretrained = read_pretrained(source)
-    tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, before.config.reply_slots)
+    slots = max(before.config.reply_slots, len(tokenizer) + FREE_SLOTS)
+    tokenizer = Tokenizer(pieces, tokenizer.reply_tokens, slots)
     if sizes is None or (settings.preset == "debug" and not source):
         sizes = PromptEncoderConfig(pieces=tokenizer.piece_count, width=32, layers=1, heads=2)
     elif not source:  # the connector belongs to the packaged transformer
         packaged = load_file(PACKAGED_MODEL / PROMPT_WEIGHTS)
         weights |= {name: each for name, each in packaged.items() if ".connector." not in name}
-    network = Network(replace(before.config, prompt_encoder=sizes, word_pieces=0))
+    network = Network(
+        replace(before.config, prompt_encoder=sizes, word_pieces=0, reply_slots=slots)
+    )
+    for name in ("text_embedding.replies.weight", "text_head.weight"):
+        weights[name] = torch.cat([weights[name], network.state_dict()[name][len(weights[name]) :]])
     network.load_state_dict(weights, strict=False)
     if source:
         network.prompt_encoder.load_bert(pretrained)
