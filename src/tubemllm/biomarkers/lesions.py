@@ -14,7 +14,7 @@ MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 # A dip's depth, in standard deviations of its artery's diameters around their reference.
 STANDS_OUT, UNMISTAKABLE = 4, 12
-LEAST_SCATTER = 0.015  # of the reference
+SCATTERS = 0.015, 0.1  # that deviation's bounds, as shares of the reference
 # The model's odds of a lesion double for each 10 points of narrowing between these.
 NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.5, 0.1
 LISTED, LISTED_FIRST = 0.5, 0.1  # confidences; the likeliest lesion of a picture needs less
@@ -74,7 +74,11 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         confidence = is_dip * _probability((depth / scatter / needed) ** 6)
         if marks is not None:
             mark = float(marks[rows].max().clip(0, 0.99))
-            odds = mark / (1 - mark) * 2 ** ((min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING)
+            odds = (
+                mark
+                / (1 - mark)
+                * 2 ** ((min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING)
+            )
             confidence = max(confidence, _probability(odds))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, rows, int(np.median(rows)), confidence, NO_REFERENCE))
@@ -137,16 +141,20 @@ def believed(lesions: Sequence[Lesion], is_judged: bool) -> list[Lesion]:
 
     If a model has judged them, the likeliest is kept even if it is doubtful.
     """
+    likely = [lesion for lesion in lesions if lesion.confidence >= LISTED]
+    graded = [lesion for lesion in lesions if lesion.percent >= 100 * LEAST_LESION]
+    if is_judged and graded:
+        likeliest = max(graded, key=lambda lesion: lesion.confidence)
+        likely += [likeliest] * (LISTED_FIRST <= likeliest.confidence < LISTED)
     kept: list[Lesion] = []
-    for lesion in sorted(lesions, key=lambda each: (bool(each.ungraded), -each.confidence)):
-        least = LISTED_FIRST if is_judged and not kept and not lesion.ungraded else LISTED
-        if lesion.confidence >= least and not any(_is_within(lesion, other) for other in kept):
+    for lesion in sorted(likely, key=lambda each: 1 if each.ungraded else -each.percent):
+        if not any(_is_same(lesion, other) for other in kept):
             kept.append(lesion)
-    return sorted(kept, key=lambda each: 1 if each.ungraded else -each.percent)
+    return kept
 
 
-def _is_within(lesion: Lesion, other: Lesion) -> bool:
-    """Tell whether two arteries that meet have both found one lesion."""
+def _is_same(lesion: Lesion, other: Lesion) -> bool:
+    """Tell whether a lesion lies within a diameter of a tighter one, as where two arteries meet."""
     if lesion.ungraded == NO_LUMEN and other.ungraded != NO_LUMEN:
         return False
     lumen = other.artery.lumen
@@ -162,7 +170,7 @@ def _around(artery: Artery, row: int) -> slice:
 def _scatter(artery: Artery) -> float:
     """Estimate how far healthy diameters stray from the reference, as a share of it."""
     known = np.abs(artery.narrowing[np.isfinite(artery.narrowing)])
-    return max(LEAST_SCATTER, float(np.median(known)) / 0.6745 if len(known) else 0)
+    return float(np.clip(np.median(known) / 0.6745 if len(known) else 0, *SCATTERS))
 
 
 def _probability(odds: float) -> float:

@@ -23,6 +23,7 @@ LONGEST_GAP = 40  # steps that an artery may go unseen beyond a tip
 GAP_CONE = 35  # degrees to either side of the tip's direction
 GAP_TOLL = 2  # times the gap's length
 FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
+NEAREST_POINTS = 5  # steps
 BEYOND = 7  # how far past its ends an artery is followed, for a reference diameter
 NAMED = 0.4  # the share of a name from which a point adds to that artery
 SHORTEST_TRUNK, SHORTEST_BRANCH = 1, 4
@@ -81,6 +82,8 @@ class Roads:
             if miss > FURTHEST_AIM * self.graph.step:
                 return Missing(f"the point ({x:g}, {y:g}) is not near a vessel")
         stops = misses.argmin(1)
+        if norm(np.ptp(self.graph.points[stops], axis=0)) < NEAREST_POINTS * self.graph.step:
+            return Missing("the points lie at one place of the artery: put them along it")
         tolls = np.maximum(self.calibres[stops].max() / self.calibres, 1) ** 2
         states: list[int] = []
         for start, stop in pairwise(stops):

@@ -105,7 +105,7 @@ def reference_line(distances: np.ndarray, diameters: np.ndarray) -> np.ndarray:
     dips, _ = label(widths < LESION_EDGE * level)
     is_lesion = np.isin(dips, dips[widths < LESION_DEPTH * level])
     shoulder = int(SHORTEST_SHOULDER * per_diameter) + 1
-    flanks = places[~is_lesion]
+    flanks = places[widths >= LESION_DEPTH * level]
     # A lesion starts before it falls below the level, most of all on a taper's wide side.
     is_healthy = ~maximum_filter(is_lesion, 2 * shoulder - 1)
     if len(flanks) <= 2 * shoulder or not is_healthy.any():

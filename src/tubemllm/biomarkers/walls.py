@@ -19,11 +19,11 @@ from tubemllm.domain import XRAY
 
 SIDES = np.array([-1, 1])[:, None]
 FRAME_SIDE = 512  # the lengths below are in strides, which are the pixels of a frame of this size
-EDGE_BLUR, LENGTHWISE_BLUR = 0.8, 1.2
+EDGE_BLUR, LENGTHWISE_BLUR = 0.7, 1.2
 EDGE_WEIGHT = 3.0  # the log-odds of a full edge against none
 FAINTEST_EDGE = 0.35  # of those nearby; a fainter one is not made to count in full
 OUTER_WEIGHT, INNER_WEIGHT, MOST_INNER = 0.7, 0.3, 1.0  # log-odds for each stride out of bounds
-WANDER = 0.3  # a wall's mean move from one section to the next
+WANDER = 0.45  # a wall's mean move from one section to the next
 WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another vessel too
 LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
 DARK_SHARE = 0.9

@@ -8,7 +8,7 @@ import numpy as np
 from tubemllm.biomarkers.catheter import as_catheter, pixel_size_from
 from tubemllm.biomarkers.cine import Cine
 from tubemllm.biomarkers.inputs import points_on
-from tubemllm.domain import STENOSES, TRUNKS, XRAY
+from tubemllm.domain import STENOSES, XRAY
 from tubemllm.errors import InputError
 from tubemllm.imaging.picture import Picture
 from tubemllm.imaging.resize import resize
@@ -31,9 +31,8 @@ def coronary_structures(
     if pipeline.assess().reason or (as_it_is is not None and not pipeline.fits(as_it_is)):
         return found
     scaled, known = pipeline.scaled, pipeline.model.structures
-    shares = {t.name: pipeline.encoding.share(t.name) for t in TRUNKS if t.name in known}
-    if named := {name: scaled.in_whole_image(s) for name, s in shares.items() if s is not None}:
-        found["arteries"] = named
+    if shares := pipeline.trunk_shares():
+        found["arteries"] = {name: scaled.in_whole_image(each) for name, each in shares.items()}
     if as_it_is is None and STENOSES.name in known:
         found["stenoses"] = scaled.in_whole_image(pipeline.predict(STENOSES.name).probability)
     return found

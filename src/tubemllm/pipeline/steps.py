@@ -7,7 +7,7 @@ import numpy as np
 from tubemllm.core.cache import cached
 from tubemllm.core.context import Context
 from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
-from tubemllm.domain import STRUCTURES, VESSELS
+from tubemllm.domain import STRUCTURES, TRUNKS, VESSELS
 from tubemllm.domain.warnings import MASK_NOT_REFINED
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging import fit
@@ -83,10 +83,23 @@ class Pipeline:
     def _predict(self, structure: str, reconnect: bool, prompt: str | None) -> Prediction:
         record = STRUCTURES[structure]
         if record.part_of and (share := self.encoding.share(structure)) is not None:
+            if reconnect and record in TRUNKS:
+                return self._trunks()[structure]
             rest = self.encoding.share(record.complement) if record.complement else None
             return take_part(self.predict(record.part_of, reconnect), structure, share, rest)
         probability = self.encoding.sample(structure, reconnect, prompt)
         return self._reconnect(probability, structure, reconnect)
+
+    def trunk_shares(self) -> dict[str, np.ndarray]:
+        """Return the probability that a vessel is each named artery, if the model gives those."""
+        names = (trunk.name for trunk in TRUNKS if trunk.name in self.model.structures)
+        return {name: share for name in names if (share := self.encoding.share(name)) is not None}
+
+    @cached(1)
+    def _trunks(self) -> dict[str, Prediction]:
+        from tubemllm.pipeline.trunks import take_trunks  # other masks come sooner without it
+
+        return take_trunks(self.predict(VESSELS.name), self.trunk_shares())
 
     def _reconnect(self, probability: np.ndarray, structure: str, reconnect: bool) -> Prediction:
         inside = self.scaled.within_field(probability)
