@@ -57,7 +57,7 @@ def healthy(model: TubeMLLM, case: Case) -> Iterator[Result]:
 
 
 def narrowings(model: TubeMLLM, case: Case) -> Iterator[Result]:
-    """Warp a narrowing into a plain stretch, a bend and a fork, and read each between two points."""
+    """Warp a narrowing into a plain stretch, a bend and a fork, and read each between points."""
     if not _has_arteries(case):
         return
     for site in sites_in(case.label.mask, case.rng):

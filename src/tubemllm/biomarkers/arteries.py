@@ -18,7 +18,7 @@ NEARBY = 10  # diameters
 
 @dataclass(frozen=True, eq=False)
 class Artery:
-    """A traced route. Its arrays go on past its `own` stretch, so that its ends have a reference."""
+    """A traced route. Its arrays go on past its `own` stretch, to give its ends a reference."""
 
     name: str | None
     lumen: Lumen
@@ -50,6 +50,10 @@ class Artery:
             gaps = norm(self.lumen.centres[:, None] - other.lumen.centres[other.own][::2])
             is_near |= (gaps < other.lumen.diameters[other.own][::2] / 2 + margin).any(1)
         return is_near
+
+    @cached_property
+    def calibre(self) -> float:
+        return float(np.median(self.lumen.diameters[self.own]))
 
     @cached_property
     def per_diameter(self) -> float:

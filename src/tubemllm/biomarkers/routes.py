@@ -26,7 +26,7 @@ FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
 NEAREST_POINTS = 5  # steps
 BEYOND = 7  # how far past its ends an artery is followed, for a reference diameter
 NAMED = 0.4  # the share of a name from which a point adds to that artery
-SHORTEST_TRUNK, SHORTEST_BRANCH = 1, 4
+SHORTEST_BRANCH = 4
 # In a coronary frame the thinnest main branch is then about 1.5 mm wide.
 MAIN_STEPS = 10
 MAIN_SHARES = 0.4, 0.6  # that limit's own bounds, in the widest vessel's diameter
@@ -108,7 +108,7 @@ class Roads:
             seed = rows[pieces.middle[pieces.sum((gains * self.widths)[rows]).argmax()]]
             states = self._both_ways(seed, gains, self._costs(1 + 3 * (1 - share)))
             own = states % self.count
-            if self._diameters_long(own) >= SHORTEST_TRUNK and self._calibre(own) >= THINNEST_MAIN:
+            if THINNEST_MAIN <= np.median(self.widths[own]) <= len(own) * self.graph.step:
                 routes[name] = self._continued(self._downstream(states), name)
                 is_free[own] = False
         return [routes[name] for name in shares if name in routes]
@@ -131,10 +131,10 @@ class Roads:
             states = self._both_ways(rows[pieces.middle[best]], np.where(is_free, gains, -2), costs)
             own = states % self.count
             is_seed[own] = is_seed[rows[pieces.rows(best)]] = False
-            area, calibre = self.widths[own].sum(), self._calibre(own) / self.thinnest
-            is_main = calibre >= 1 and area >= MAIN_AREA * max(areas, default=0)
-            is_wanted = is_main and self._diameters_long(own) >= SHORTEST_BRANCH
-            if is_wanted or (is_marked[own].any() and calibre >= MARKED_TWIG):
+            area, calibre = self.widths[own].sum(), self._calibre(own)
+            is_main = calibre >= self.thinnest and area >= MAIN_AREA * max(areas, default=0)
+            is_wanted = is_main and len(own) * self.graph.step >= SHORTEST_BRANCH * calibre
+            if is_wanted or (is_marked[own].any() and calibre >= MARKED_TWIG * self.thinnest):
                 found.append((area, self._continued(self._downstream(states), None, is_free)))
                 areas.append(area)
                 is_free &= ~self._near(own, 0)
@@ -150,9 +150,6 @@ class Roads:
     def _calibre(self, rows: np.ndarray) -> float:
         widths = self._own_widths[rows]
         return float(np.percentile(widths[widths > 0], 75)) if np.count_nonzero(widths) > 2 else 1
-
-    def _diameters_long(self, rows: np.ndarray) -> float:
-        return len(rows) * self.graph.step / self._calibre(rows)
 
     def _reversed(self, states: np.ndarray) -> np.ndarray:
         return (states + self.count) % (2 * self.count)

@@ -109,7 +109,7 @@ def trace_lumen(
     apart = np.maximum(walls.sum(0), 1)
     fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
     diameters = apart * _correction(fitted, apart, edges.min(0), stride_of(grey.shape))
-    # Blur makes a lumen paler as it makes it wider, so one that is still dark is as wide as it looks.
+    # Blur pales a lumen as it widens it, so one that is still dark is about as wide as it looks.
     darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
     diameters = np.maximum(diameters, DARK_SHARE * darkness * apart)
     return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths)

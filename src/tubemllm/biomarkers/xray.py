@@ -24,6 +24,8 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.spacing import Spacing
 
 SHARPEST_BEND = 60  # degrees; past it, a thin tip has more likely met a catheter or another vessel
+TOO_SMALL = Missing("no vessel is long and wide enough to have a reference diameter")
+NO_CORONARY = Missing("no coronary artery was recognised")
 NO_ANGLES = Missing("the file states no projection angles")
 
 
@@ -146,42 +148,42 @@ class _Search:
         self.routes: list[Route] = []
 
     def everywhere(self, marks: np.ndarray | None) -> Findings:
-        roads, points = self._roads, self._graph.points
-        shares = {name: self._at(share, points) for name, share in (self._names or {}).items()}
-        trunks = roads.trunks(shares)
-        is_marked = self._at(marks, points) > 0.5 if marks is not None else points[:, 0] < -np.inf
+        """`marks` is the model's probability of a lesion, if it has judged the picture."""
+        roads, points, has_names = self._roads, self._graph.points, self._names is not None
+        trunks = roads.trunks({n: self._at(each, points) for n, each in (self._names or {}).items()})
+        is_foreign = marks is not None and has_names and not trunks
+        if is_foreign:  # what the model marks means nothing then
+            marks = np.zeros((1, 1))
+        is_marked = np.zeros(len(points), bool) if marks is None else self._at(marks, points) > 0.5
         self.routes = trunks + roads.branches(trunks, is_marked)
         arteries, found = self._traced(), []
-        is_unknown = self._names is not None and not trunks
         for index, artery in enumerate(arteries):
-            beliefs, thinnest = None, roads.thinnest
-            if marks is not None:
-                beliefs = self._at(marks, artery.lumen.centres) * (not is_unknown)
-                thinnest *= MARKED_TWIG
+            if artery.name or not (trunks or is_foreign):
+                found += lesions.blanks(artery, roads.thinnest)
+            if marks is None:
+                found += lesions.candidates(artery, None, roads.thinnest)
+            elif artery.name or artery.calibre >= MARKED_TWIG * roads.thinnest:
+                beliefs = self._at(marks, artery.lumen.centres)
                 if not artery.name:
                     beliefs *= ~artery.is_near(arteries[:index], MARK_MARGIN * self._graph.step)
-            found += lesions.candidates(artery, beliefs, thinnest)
-            if artery.name or self._names is None:
-                found += lesions.blanks(artery, roads.thinnest)
+                found += lesions.candidates(artery, beliefs, MARKED_TWIG * roads.thinnest)
         listed = lesions.believed(found, marks is not None)
-        why = "no vessel is long and wide enough to have a reference diameter"
-        if is_unknown and not listed:
-            why, arteries, self.routes = "no coronary artery was recognised", [], []
-        return Findings(arteries, listed, Missing(why), self._names is not None)
+        if is_foreign and not listed:
+            self.routes = []
+            return Findings([], [], NO_CORONARY, has_names)
+        return Findings(arteries, listed, TOO_SMALL, has_names)
 
     def between(self, points: np.ndarray) -> Findings:
-        route = self._roads.through(points)
+        route, has_names = self._roads.through(points), self._names is not None
         if isinstance(route, Missing):
-            return Findings([], [], route, self._names is not None)
+            return Findings([], [], route, has_names)
         own = self._graph.points[route.rows[route.own]]
-        shares = {name: self._at(share, own).mean() for name, share in (self._names or {}).items()}
-        name = next((name for name, share in shares.items() if share > 0.5), None)
-        self.routes = [replace(route, artery=name)]
+        named = (n for n, share in (self._names or {}).items() if self._at(share, own).mean() > 0.5)
+        self.routes = [replace(route, artery=next(named, None))]
         (artery,) = self._traced()
         found = [*lesions.all_dips(artery), *lesions.blanks(artery, 0), *lesions.steps(artery)]
-        why = Missing("no vessel is long and wide enough to have a reference diameter")
         listed, tightest = lesions.believed(found, False), lesions.tightest_place(artery)
-        return Findings([artery], listed, why, self._names is not None, tightest, True)
+        return Findings([artery], listed, TOO_SMALL, has_names, tightest, is_chosen=True)
 
     def _traced(self) -> list[Artery]:
         return [Artery.along(route, self._graph, self._mask, self._grey) for route in self.routes]

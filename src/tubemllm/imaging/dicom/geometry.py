@@ -58,7 +58,7 @@ def read_aspect(header: Dataset, spacing: Spacing | None) -> float:
 
 
 def read_angles(header: Dataset, frame_count: int) -> list[tuple[float, float]]:
-    """Return each frame's primary and secondary angle (PS3.3 C.8.7.5), or none if one is missing."""
+    """Return each frame's primary and secondary angle (PS3.3 C.8.7.5), if all are stated."""
     for keyword in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
         groups = [each.get("PositionerPositionSequence") for each in header.get(keyword) or []]
         if len(groups) in (1, frame_count) and all(groups):
