@@ -30,15 +30,16 @@ class Artery:
         cls, route: Route, graph: VesselGraph, mask: np.ndarray, grey: np.ndarray | None
     ) -> "Artery":
         """Trace a route's walls in `grey`, in which vessels are dark, or else in the mask."""
-        rows = route.rows
-        places = evenly_spaced(graph.points[rows], stride_of(mask.shape))
+        rows, stride = route.rows, stride_of(mask.shape)
+        places = evenly_spaced(graph.points[rows], stride)
         table = np.column_stack([graph.points[rows], graph.radii[rows], graph.on_bridge[rows]])
         x, y, radii, bridged = (np.interp(places, np.arange(len(rows)), each) for each in table.T)
         points = np.column_stack([x, y])
         pixels = np.round(points).astype(int).clip(0, np.array(mask.shape[::-1]) - 1)
         jumps = norm(np.diff(graph.points[rows], axis=0, append=graph.points[rows[-1:]]))
         is_jump = (jumps > 3 * graph.step)[places.astype(int)] & (mask[*pixels.T[::-1]] == 0)
-        in_gap = (bridged > 0.5) | is_jump
+        is_thread = radii <= max(1.5 * stride, np.median(radii) / 2)  # not a twig's bridge nearby
+        in_gap = ((bridged > 0.5) & is_thread) | is_jump
         start, stop = np.searchsorted(places, [route.own.start - 0.5, route.own.stop - 0.5])
         own = slice(min(start, len(places) - 1), max(stop, start + 1))
         return cls(route.artery, lumen_in_mask(mask, grey, points, radii, in_gap), own, in_gap)

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from tubemllm.biomarkers import inputs
-from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.sections import sample_lines
 from tubemllm.biomarkers.walls import axis_of, evenly_spaced, stride_of, trace_lumen
 from tubemllm.errors import InputError
@@ -20,6 +19,7 @@ FURTHEST_AIM = 6  # strides from the catheter's axis
 SHORTEST = 3  # diameters between the points
 THINNEST = 3  # pixels
 LEAST_CONTRAST = 3  # times the scatter of what lies beside it
+CLEARLY_ROUND = 0.4  # a cylinder's squared misfit, over a flat band's
 MOST_UNEVEN = 0.2  # the interquartile range of its width, as a share of that
 
 
@@ -52,9 +52,9 @@ def as_catheter(given: str | Sequence[Any]) -> Catheter:
 def pixel_size_from(catheter: Catheter, grey: np.ndarray) -> float:
     """Return the millimetres in a square pixel, from the catheter's median width."""
     points, stride = inputs.points_on(catheter.points, grey.shape), stride_of(grey.shape)
-    if norm(np.diff(points, axis=0)).sum() < SHORTEST * THINNEST * stride:
-        raise _too_close()
     axis, normals = axis_of(_ridge(grey, points, stride), 8)
+    if len(axis) < SHORTEST * THINNEST:
+        raise _too_close()
     places = stride * np.arange(-WIDEST, WIDEST + 0.25, 0.5)
     middle, radius = _shadow(np.median(sample_lines(grey, axis, normals, places), 0), places)
     bounds = np.full((2, len(axis)), radius)
@@ -64,7 +64,34 @@ def pixel_size_from(catheter: Catheter, grey: np.ndarray) -> float:
         raise _too_close()
     if width < THINNEST or high - low > MOST_UNEVEN * width:
         raise _not_found()
-    return catheter.french * MM_PER_FRENCH / float(width)
+    places = places[abs(places) <= width / 2 + 5 * stride]
+    light = sample_lines(grey, lumen.centres, normals, places).astype(float)
+    return catheter.french * MM_PER_FRENCH / _fitted_width(light.mean(0), places, width)
+
+
+def _fitted_width(section: np.ndarray, places: np.ndarray, guess: float) -> float:
+    """Fit a blurred flat band, as a catheter's opaque wall makes it, or else a cylinder.
+
+    So thin a tube fits both about equally well, with widths far apart. The cylinder must
+    therefore fit much better, or the same catheter would change its width from frame to frame.
+    """
+    from scipy.optimize import least_squares
+
+    across = np.linspace(-1, 1, 61)[1::2]
+    background = np.vander(places / places[-1], 2)
+
+    def misfit(tube: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        middle, radius, blur = tube
+        shadow = np.exp(-0.5 * ((places[:, None] - middle - radius * across) / blur) ** 2) @ depths
+        terms = np.column_stack([background, shadow])
+        return terms @ np.linalg.lstsq(terms, section, rcond=None)[0] - section
+
+    start, bounds = (0, guess / 2, 1 + guess / 20), ((-guess, 0.5, 0.3), (guess, guess, guess))
+    band, cylinder = (
+        least_squares(misfit, start, bounds=bounds, args=(depths,))
+        for depths in (np.ones(len(across)), np.sqrt(1 - across**2))
+    )
+    return 2 * float((cylinder if cylinder.cost < CLEARLY_ROUND * band.cost else band).x[1])
 
 
 def _ridge(grey: np.ndarray, points: np.ndarray, stride: float) -> np.ndarray:

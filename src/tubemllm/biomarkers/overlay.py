@@ -74,6 +74,7 @@ class _Sheet(Canvas):
         shown = resize(image, tuple(max(1, round(n * self.scale)) for n in image.shape[:2]))
         self.bottom = max(least_height, shown.shape[0])
         super().__init__(width, self.bottom + FOOTER)
+        self.labels: list[tuple[np.ndarray, np.ndarray]] = []  # each one's middle and half size
         left = (side - shown.shape[1]) // 2
         self.corner = np.array([left, 0]) + (self.scale - 1) / 2
         self.pixels[: shown.shape[0], left : left + shown.shape[1]] = np.atleast_3d(shown)
@@ -145,7 +146,7 @@ def _xray(found: Measured, image: np.ndarray) -> np.ndarray:
     _pixel_axes(sheet, grey.shape, found.stretch)
     branches = [lesion["branch"] for lesion in found.lesions]
     ranked = sorted(found.profiles, key=lambda p: [*branches, p.branch].index(p.branch))
-    for profile in reversed(ranked):
+    for profile in ranked:
         _outline(sheet, profile, [row for row in found.lesions if row["branch"] == profile.branch])
 
     left, right = ANGIOGRAM_SIDE + 20, ANGIOGRAM_SIDE + PLOTS_WIDTH - 24
@@ -186,27 +187,37 @@ def _outline(sheet: _Sheet, profile: Profile, lesions: list[dict[str, Any]]) -> 
     walls = profile.diameters / 2
     for lesion in lesions:
         away = abs(profile.distances - lesion["distance_px"])
-        row, is_within = away.argmin(), away <= max(lesion["length_px"] / 2, 3)
+        is_within = away <= max(lesion["length_px"] / 2, 3)
         walls = np.where(is_within, np.nan, walls)
         reach, percent = clear[is_within].max(), lesion["stenosis_percent"]
         mark = YELLOW if percent is None else WHITE
         for side in (-reach, reach):
             sheet.line(sheet.at(points + side * normals)[is_within], mark, 2)
         text = f"#{lesion['lesion']} " + ("?" if percent is None else f"{percent:.0f}%")
-        _label(sheet, points[row], normals[row], reach, text, mark)
+        rows = away.argsort()[:25:8]
+        _label(sheet, points[rows], normals[rows], reach, text, mark)
     for side in (-1, 1):
         sheet.line(sheet.at(profile.points + side * normals * walls[:, None]), colour)
-    row = len(points) * 2 // 3
-    _label(sheet, points[row], -normals[row], clear[row], title, colour)
+    rows = (len(points) * np.array([0.65, 0.5, 0.8, 0.35, 0.95])).astype(int)
+    _label(sheet, points[rows], normals[rows], clear[rows].max(), title, colour)
 
 
 def _label(
-    sheet: _Sheet, point: np.ndarray, normal: np.ndarray, reach: float, text: str, colour: Colour
+    sheet: _Sheet, points: np.ndarray, normals: np.ndarray, reach: float, text: str, colour: Colour
 ) -> None:
-    """Write a text beside a vessel, further than `reach` from its axis."""
+    """Write a text further than `reach` from a vessel's axis, at the first point that has room."""
     half = np.array([4.6 * len(text), 9])
-    place = sheet.at(point + reach * normal) + normal * (abs(normal) @ half + 4)
-    sheet.text(place.clip(half, ANGIOGRAM_SIDE - half), text, colour, 15, "mm", halo=True)
+    outward = np.stack([normals, -normals], 1).reshape(-1, 2)
+    places = sheet.at(points.repeat(2, 0) + reach * outward)
+    places = (places + outward * (abs(outward) @ half + 4)[:, None]).clip(
+        half, ANGIOGRAM_SIDE - half
+    )
+    clashes = sum(
+        ((abs(places - at) < half + size).all(1) for at, size in sheet.labels), 0 * places[:, 0]
+    )
+    place = places[np.argmin(clashes)]
+    sheet.labels.append((place, half))
+    sheet.text(place, text, colour, 15, "mm", halo=True)
 
 
 def _plot_profile(canvas: Canvas, box: Sequence[float], profile: Profile, found: Measured) -> None:

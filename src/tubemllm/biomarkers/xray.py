@@ -150,7 +150,9 @@ class _Search:
     def everywhere(self, marks: np.ndarray | None) -> Findings:
         """`marks` is the model's probability of a lesion, if it has judged the picture."""
         roads, points, has_names = self._roads, self._graph.points, self._names is not None
-        trunks = roads.trunks({n: self._at(each, points) for n, each in (self._names or {}).items()})
+        trunks = roads.trunks(
+            {n: self._at(each, points) for n, each in (self._names or {}).items()}
+        )
         is_foreign = marks is not None and has_names and not trunks
         if is_foreign:  # what the model marks means nothing then
             marks = np.zeros((1, 1))
