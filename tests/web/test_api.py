@@ -127,7 +127,7 @@ def test_regions_tell_components_and_loops_apart(client, cine):
     assert [labels[at] for at in ((0, 0), (20, 100), (3, 3), (40, 140))] == [0, 1, 2, 6]
 
 
-@pytest.mark.parametrize("table", ["measurements", "segments", "profiles"])
+@pytest.mark.parametrize("table", ["measurements", "segments", "profiles", "lesions"])
 def test_a_name_stays_text_in_a_table(client, cine, table):
     content = client.post(client.open(cine), "table", table=table, name='=1+1,"é".dcm').content
     rows = list(csv.DictReader(content.decode("utf-8-sig").splitlines()))

@@ -158,7 +158,7 @@ OVER_FRAMES = (
     _of_xray("stenosis_frames", "", "The frames of those readings, separated by spaces"),
 )
 STENOSIS = (
-    _of_xray("max_stenosis_percent", "%", "The tightest lesion's diameter stenosis; 0 if none"),
+    _of_xray("max_stenosis_percent", "%", "Diameter stenosis of the tightest lesion, or place"),
     _of_xray("minimal_lumen_diameter_px", "px", "The diameter at that stenosis"),
     _of_xray("reference_diameter_px", "px", "The healthy diameter expected at that stenosis"),
     _of_xray("lesion_length_px", "px", "The length over which the artery is narrowed there"),

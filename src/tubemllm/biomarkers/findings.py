@@ -1,19 +1,18 @@
 """An angiogram's arteries and lesions, as the values, profiles and rows that users get."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tubemllm.biomarkers.arteries import Artery
 from tubemllm.biomarkers.columns import OF_LESIONS, OVER_FRAMES, STENOSIS
-from tubemllm.biomarkers.lesions import NO_LUMEN, Lesion
+from tubemllm.biomarkers.lesions import NO_LUMEN, SIGNIFICANT, Lesion
 from tubemllm.biomarkers.readings import Missing, Readings, all_missing, as_row, columns_of
 from tubemllm.biomarkers.stenosis import Occlusion, Profile, Stenosis
 from tubemllm.domain import TRUNKS, XRAY
 
 FEWEST_FRAMES = 3
-SIGNIFICANT = 50  # percent
 NO_NAMES = Missing("no artery is named, as the model or the given mask does not allow it")
 # The row's columns that come from a lesion's under another name.
 RENAMED = {
@@ -34,9 +33,9 @@ class Findings:
     lesions: list[Lesion]
     unmeasured: Missing  # why there is no stenosis, should no artery have a reference
     has_names: bool
-    tightest_place: Lesion | None = None  # between given points, even if it is no lesion
+    tightest_place: Lesion | None = None  # what stands in if no lesion is graded
     is_chosen: bool = False  # whether points chose the artery
-    by_frame: dict[Lesion, dict[int, float]] | None = field(default=None)  # of a cine
+    by_frame: dict[Lesion, dict[int, float]] | None = None  # of a cine
 
     @property
     def graded(self) -> list[Lesion]:
@@ -101,9 +100,7 @@ class Findings:
             x, y = worst.place
             why = f"the narrowing at ({x:.0f}, {y:.0f}) cannot be graded: {worst.ungraded}"
             return all_missing(STENOSIS, Missing(why))
-        if not any(np.isfinite(artery.narrowing[artery.own]).any() for artery in self.arteries):
-            return all_missing(STENOSIS, self.unmeasured)
-        return all_missing(STENOSIS, Missing("no lesion was found")) | {"max_stenosis_percent": 0.0}
+        return all_missing(STENOSIS, self.unmeasured)
 
     def _readings_of(self, lesion: Lesion) -> Readings:
         found = _stenosis(lesion)

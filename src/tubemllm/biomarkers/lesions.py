@@ -9,15 +9,16 @@ from tubemllm.biomarkers.arteries import Artery
 from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.stenosis import stretches_of
 
-DIP_EDGE, LEAST_LESION = 0.1, 0.2  # shares of the reference that are lost
+DIP_EDGE, LEAST_DIP, LEAST_LESION = 0.1, 0.15, 0.2  # shares of the reference that are lost
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 # A dip's depth, in standard deviations of its artery's diameters around their reference.
 STANDS_OUT, UNMISTAKABLE = 4, 15
 SCATTERS = 0.017, 0.1  # that deviation's bounds, as shares of the reference
-# The model's odds of a lesion double for each 10 points of narrowing between these.
-NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.5, 0.1
-LISTED, LISTED_FIRST = 0.5, 0.1  # confidences; the likeliest lesion of a picture needs less
+# The model's odds of a lesion hold at the first narrowing, and double in steps up to the second.
+NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.65, 0.15
+LISTED, POSSIBLE = 0.5, 0.1  # confidences
+NOTABLE, SIGNIFICANT = 30, 50  # percent
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
 
 NO_LUMEN = "no lumen shows there, so the artery may be occluded"
@@ -50,58 +51,38 @@ class Lesion:
 
 
 def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> list[Lesion]:
-    """List an artery's dips and marked stretches, in which the reference is at least `thinnest`.
+    """List an artery's dips, marked stretches and tightest place, unless it is under `thinnest`.
 
     `marks` is the model's probability of a lesion at each point. Without it, a dip is believed as
     far as it stands out from the rest of the artery.
     """
-    narrowing, found = np.nan_to_num(artery.narrowing), []
-    is_candidate = narrowing > DIP_EDGE
-    if marks is not None:
-        is_candidate |= marks > MARK_EDGE
-    scatter = _scatter(artery)
-    for rows in stretches_of(is_candidate & artery.is_own):
-        if marks is not None and marks[rows].max() > MARK_EDGE:
-            marked = rows[marks[rows] > MARK_EDGE]
-            rows = rows[(rows >= marked[0] - artery.per_diameter / 2)]
-            rows = rows[(rows <= marked[-1] + artery.per_diameter / 2)]
-        row = int(rows[np.nan_to_num(artery.narrowing[rows], nan=-np.inf).argmax()])
-        depth, reference = narrowing[row], artery.reference[row]
-        if reference < thinnest or artery.is_blank[_around(artery, row)].any():
+    from scipy.signal import find_peaks
+
+    # A dip that straddles an end is graded where it is tightest within.
+    narrowing = np.nan_to_num(artery.narrowing).clip(0) * artery.is_own
+    places = (find_peaks(np.pad(narrowing, 1), prominence=LEAST_DIP)[0] - 1).tolist()
+    if np.isfinite(artery.narrowing[artery.own]).any():
+        places.append(np.nanargmax(artery.narrowing[artery.own]) + artery.own.start)
+    for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
+        if not np.isin(places, rows).any():
+            places.append(rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2])
+    found, scatter = [], _scatter(artery)
+    for row in dict.fromkeys(places):
+        depth, reference, around = narrowing[row], artery.reference[row], _around(artery, row)
+        if reference < thinnest or artery.is_blank[around].any():
             continue
         is_dip = depth >= LEAST_LESION and depth * reference >= LEAST_LOSS
         needed = STANDS_OUT if marks is None else UNMISTAKABLE
         confidence = _probability((depth / scatter / needed) ** 6) if is_dip else 0.0
         if marks is not None:
-            mark = float(marks[rows].max().clip(0, 0.99))
-            odds = (
-                mark
-                / (1 - mark)
-                * 2 ** ((min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING)
-            )
-            confidence = max(confidence, _probability(odds))
+            mark = float(marks[around].max().clip(0, 0.99))
+            doublings = (min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING
+            confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings))
         if np.isnan(artery.narrowing[row]):
-            found.append(Lesion(artery, rows, int(np.median(rows)), confidence, NO_REFERENCE))
+            found.append(Lesion(artery, np.array([row]), row, confidence, NO_REFERENCE))
         else:
             found.append(Lesion(artery, dip_around(artery, row), row, confidence))
     return found
-
-
-def all_dips(artery: Artery) -> list[Lesion]:
-    """List every dip of a chosen artery. Those that hardly stand out are listed as doubtful."""
-    found = candidates(artery, None, 0)
-    return [
-        replace(each, confidence=max(LISTED, each.confidence)) for each in found if each.confidence
-    ]
-
-
-def tightest_place(artery: Artery) -> Lesion | None:
-    """Find an artery's tightest place, be it a lesion or not. None if no place can be graded."""
-    narrowing = np.where(artery.is_own, artery.narrowing, np.nan)
-    if np.isnan(narrowing).all():
-        return None
-    row = int(np.nanargmax(narrowing))
-    return Lesion(artery, dip_around(artery, row), row, 0)
 
 
 def dip_around(artery: Artery, row: int) -> np.ndarray:
@@ -136,21 +117,28 @@ def steps(artery: Artery) -> list[Lesion]:
     return found
 
 
-def believed(lesions: Sequence[Lesion], is_judged: bool) -> list[Lesion]:
-    """Keep the likely lesions, each place once, with the tightest first and the ungraded last.
-
-    If a model has judged them, the likeliest is kept even if it is doubtful.
-    """
-    likely = [lesion for lesion in lesions if lesion.confidence >= LISTED]
-    graded = [lesion for lesion in lesions if lesion.percent >= 100 * LEAST_LESION]
-    if is_judged and graded:
-        likeliest = max(graded, key=lambda lesion: lesion.confidence)
-        likely += [likeliest] * (LISTED_FIRST <= likeliest.confidence < LISTED)
+def believed(found: Sequence[Lesion], least: float = LISTED) -> list[Lesion]:
+    """Keep the likely lesions, each place once, with the tightest first and the ungraded last."""
     kept: list[Lesion] = []
-    for lesion in sorted(likely, key=lambda each: 1 if each.ungraded else -each.percent):
-        if not any(_is_same(lesion, other) for other in kept):
+    for lesion in sorted(found, key=lambda each: 1 if each.ungraded else -each.percent):
+        if lesion.confidence >= least and not any(_is_same(lesion, other) for other in kept):
             kept.append(lesion)
     return kept
+
+
+def best_guess(found: Sequence[Lesion], is_judged: bool) -> Lesion | None:
+    """Choose the narrowing that stands for a picture in which none is a likely lesion.
+
+    If a model has judged them, it is the likeliest or, with none possible, the tightest on a trunk.
+    A significant one that the model does not see at all is taken for an artefact.
+    """
+    graded = [lesion for lesion in found if not lesion.ungraded]
+    if is_judged:
+        dips = [each for each in graded if each.percent >= 100 * LEAST_LESION]
+        if possible := [each for each in dips if each.confidence >= POSSIBLE]:
+            return max(possible, key=lambda each: each.confidence)
+        graded = [each for each in graded if each.artery.name and each.percent < SIGNIFICANT]
+    return max(graded, key=lambda each: each.percent, default=None)
 
 
 def _is_same(lesion: Lesion, other: Lesion) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from tubemllm.biomarkers.curves import Runs, norm, unit
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.readings import Missing
-from tubemllm.domain.structures import RCA
+from tubemllm.domain.structures import LEFT_MAIN, RCA
 
 # Lengths along a vessel are in its own diameters, unless they are said to be in steps.
 RIGHT_ANGLE = 8  # the detour that is as unlikely as a turn of 90°
@@ -26,7 +26,7 @@ FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
 NEAREST_POINTS = 5  # steps
 BEYOND = 7  # how far past its ends an artery is followed, for a reference diameter
 NAMED = 0.4  # the share of a name from which a point adds to that artery
-SHORTEST_BRANCH = 4
+SHORTEST_TRUNK, SHORTEST_BRANCH = 3, 4  # but the left main may be as short as it is wide
 # In a coronary frame the thinnest main branch is then about 1.5 mm wide.
 MAIN_STEPS = 10
 MAIN_SHARES = 0.4, 0.6  # that limit's own bounds, in the widest vessel's diameter
@@ -108,7 +108,8 @@ class Roads:
             seed = rows[pieces.middle[pieces.sum((gains * self.widths)[rows]).argmax()]]
             states = self._both_ways(seed, gains, self._costs(1 + 3 * (1 - share)))
             own = states % self.count
-            if THINNEST_MAIN <= np.median(self.widths[own]) <= len(own) * self.graph.step:
+            shortest = 1 if name == LEFT_MAIN.name else SHORTEST_TRUNK
+            if THINNEST_MAIN <= np.median(self.widths[own]) <= len(own) * self.graph.step / shortest:
                 routes[name] = self._continued(self._downstream(states), name)
                 is_free[own] = False
         return [routes[name] for name in shares if name in routes]

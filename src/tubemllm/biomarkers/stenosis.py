@@ -45,7 +45,7 @@ class Profile:
     branch : int
         Its number, from 1. The named arteries come first, and the others from the largest.
     stenosis : Stenosis or None
-        Its tightest lesion or, between given points, its tightest place. None if it has none.
+        Its tightest lesion, if it has any. In a picture without one, the tightest place.
     points : (N, 2) ndarray
         The centreline's (x, y).
     distances, diameters, reference : (N,) ndarray

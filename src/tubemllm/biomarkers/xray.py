@@ -169,11 +169,16 @@ class _Search:
                 if not artery.name:
                     beliefs *= ~artery.is_near(arteries[:index], MARK_MARGIN * self._graph.step)
                 found += lesions.candidates(artery, beliefs, MARKED_TWIG * roads.thinnest)
-        listed = lesions.believed(found, marks is not None)
+        listed = lesions.believed(found)
         if is_foreign and not listed:
             self.routes = []
             return Findings([], [], NO_CORONARY, has_names)
-        return Findings(arteries, listed, TOO_SMALL, has_names)
+        guess = None
+        if all(lesion.ungraded for lesion in listed):
+            guess = lesions.best_guess(found, marks is not None)
+            if guess and guess.percent >= lesions.NOTABLE:
+                listed = lesions.believed([guess, *listed], 0)
+        return Findings(arteries, listed, TOO_SMALL, has_names, None if listed else guess)
 
     def between(self, points: np.ndarray) -> Findings:
         route, has_names = self._roads.through(points), self._names is not None
@@ -183,8 +188,10 @@ class _Search:
         named = (n for n, share in (self._names or {}).items() if self._at(share, own).mean() > 0.5)
         self.routes = [replace(route, artery=next(named, None))]
         (artery,) = self._traced()
-        found = [*lesions.all_dips(artery), *lesions.blanks(artery, 0), *lesions.steps(artery)]
-        listed, tightest = lesions.believed(found, False), lesions.tightest_place(artery)
+        places = lesions.candidates(artery, None, 0)
+        dips = [each for each in places if each.confidence > 0]  # however doubtful
+        listed = lesions.believed([*dips, *lesions.blanks(artery, 0), *lesions.steps(artery)], 0)
+        tightest = lesions.best_guess(places, False)
         return Findings([artery], listed, TOO_SMALL, has_names, tightest, is_chosen=True)
 
     def _traced(self) -> list[Artery]:

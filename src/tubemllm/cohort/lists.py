@@ -254,6 +254,8 @@ def _value(role: str, column: str, cell: str) -> str:
     if role in ("fovea_x", "fovea_y"):
         return cell.replace(",", ".")
     cell = unicodedata.normalize("NFKC", cell)
+    if role in ("between", "catheter"):
+        return cell
     if role == "modality":
         return _key(cell) or cell
     if role == "frame":
