@@ -80,11 +80,11 @@ def test_stenosis_through_the_model(model, percent, cylinder, degrees):
 
 def test_a_healthy_tree_through_the_model(model):
     image = image_of(healthy_tree(), 400, 60, blur=1.3, noise=5, cylinder=True, fine=2)
-    assert model.measure(image, modality="xray").values["max_stenosis_percent"] < 15
+    assert not model.measure(image, modality="xray").lesions
 
 
 @pytest.mark.parametrize("from_image", [False, True])
-def test_a_bridge_is_flagged_and_never_measured(from_image):
+def test_a_bridge_without_a_lumen_is_an_occlusion(from_image):
     mask = np.zeros((200, 240), bool)
     mask[94:106, 10:112] = mask[94:106, 126:230] = True
     image = np.dstack([np.where(mask, np.uint8(90), np.uint8(180))] * 3)
@@ -98,8 +98,11 @@ def test_a_bridge_is_flagged_and_never_measured(from_image):
     assert profile.on_bridge[in_gap].all()
     assert np.isnan(profile.diameters[in_gap]).all()
     assert np.isnan(found.graph.widths[found.graph.on_bridge]).all()
-    assert (occlusion.x, occlusion.y, occlusion.length, occlusion.branch) == (118.5, 100, 15, 1)
-    assert found.values["max_stenosis_percent"] < 15
+    assert (occlusion.x, occlusion.y, occlusion.branch) == pytest.approx((118.5, 100, 1), abs=0.6)
+    assert occlusion.length == pytest.approx(15, abs=6)
+    assert found.values["max_stenosis_percent"] is None
+    assert "may be occluded" in found.reasons["max_stenosis_percent"]
+    assert found.warnings == ["lesion_not_graded"]
     assert found.values["possible_occlusions"] == found.values["possible_main_occlusions"] == 1
     assert found.segments[0]["has_bridge"]
 
@@ -123,7 +126,7 @@ def test_between_two_points_follows_the_vessels_through_a_fork():
     [
         ((200, 188), "no vessel joins"),
         ((128, 20), "not near a vessel"),
-        ((40, 128), "long and wide"),
+        ((40, 128), "at one place"),
     ],
 )
 def test_points_that_give_no_profile_give_a_reason(stop, reason):

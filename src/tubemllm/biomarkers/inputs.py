@@ -97,7 +97,7 @@ def points_on(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
         points = np.empty(0)
     if points.shape[1:] != (2,) or not 2 <= len(points) <= MOST_POINTS:
         raise InputError(
-            f"`between` must be two points or up to {MOST_POINTS}, each (x, y), not {between!r:.200}"
+            f"there must be two points or up to {MOST_POINTS}, each (x, y), not {between!r:.200}"
         )
     height, width = shape[:2]
     for x, y in points:

@@ -45,7 +45,7 @@ class Profile:
     branch : int
         Its number, from 1. The named arteries come first, and the others from the largest.
     stenosis : Stenosis or None
-        Its tightest lesion or, between given points, its tightest place. None if it has none.
+        Its tightest lesion, if it has any. In a picture without one, the tightest place.
     points : (N, 2) ndarray
         The centreline's (x, y).
     distances, diameters, reference : (N,) ndarray
@@ -105,7 +105,7 @@ def reference_line(distances: np.ndarray, diameters: np.ndarray) -> np.ndarray:
     dips, _ = label(widths < LESION_EDGE * level)
     is_lesion = np.isin(dips, dips[widths < LESION_DEPTH * level])
     shoulder = int(SHORTEST_SHOULDER * per_diameter) + 1
-    flanks = places[~is_lesion]
+    flanks = places[widths >= LESION_DEPTH * level]
     # A lesion starts before it falls below the level, most of all on a taper's wide side.
     is_healthy = ~maximum_filter(is_lesion, 2 * shoulder - 1)
     if len(flanks) <= 2 * shoulder or not is_healthy.any():

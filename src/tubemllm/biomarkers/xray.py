@@ -15,7 +15,7 @@ from tubemllm.biomarkers.graph import VesselGraph, build_graph
 from tubemllm.biomarkers.junctions import read_junctions
 from tubemllm.biomarkers.measurements import Measurements, tabulate
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, all_missing, pixel_size
-from tubemllm.biomarkers.routes import MARKED_TWIG, Roads, Route
+from tubemllm.biomarkers.routes import MARK_MARGIN, MARKED_TWIG, Roads, Route
 from tubemllm.biomarkers.sections import value_at
 from tubemllm.biomarkers.tree import measure_graph, measure_tree
 from tubemllm.domain import TRUNKS, XRAY
@@ -24,6 +24,8 @@ from tubemllm.errors import InputError
 from tubemllm.imaging.spacing import Spacing
 
 SHARPEST_BEND = 60  # degrees; past it, a thin tip has more likely met a catheter or another vessel
+TOO_SMALL = Missing("no vessel is long and wide enough to have a reference diameter")
+NO_CORONARY = Missing("no coronary artery was recognised")
 NO_ANGLES = Missing("the file states no projection angles")
 
 
@@ -150,41 +152,51 @@ class _Search:
         self.routes: list[Route] = []
 
     def everywhere(self, marks: np.ndarray | None) -> Findings:
-        roads, points = self._roads, self._graph.points
-        shares = {name: self._at(share, points) for name, share in (self._names or {}).items()}
-        order = [trunk.name for trunk in TRUNKS]
-        trunks = sorted(roads.trunks(shares), key=lambda route: order.index(route.artery or ""))
-        is_marked = self._at(marks, points) > 0.5 if marks is not None else points[:, 0] < -np.inf
+        """`marks` is the model's probability of a lesion, if it has judged the picture."""
+        roads, points, has_names = self._roads, self._graph.points, self._names is not None
+        trunks = roads.trunks(
+            {n: self._at(each, points) for n, each in (self._names or {}).items()}
+        )
+        is_foreign = marks is not None and has_names and not trunks
+        if is_foreign:  # what the model marks means nothing then
+            marks = np.zeros((1, 1))
+        is_marked = np.zeros(len(points), bool) if marks is None else self._at(marks, points) > 0.5
         self.routes = trunks + roads.branches(trunks, is_marked)
         arteries, found = self._traced(), []
-        is_unknown = self._names is not None and not trunks
-        for artery in arteries:
-            beliefs = (
-                None if marks is None else self._at(marks, artery.lumen.centres) * (not is_unknown)
-            )
-            share = 1 if marks is None else MARKED_TWIG
-            found += lesions.candidates(artery, beliefs, share * roads.thinnest)
-            if artery.name or self._names is None:
+        for index, artery in enumerate(arteries):
+            if artery.name or not (trunks or is_foreign):
                 found += lesions.blanks(artery, roads.thinnest)
-        listed = lesions.believed(found, marks is not None)
-        why = "no vessel is long and wide enough to have a reference diameter"
-        if is_unknown and not listed:
-            why, arteries, self.routes = "no coronary artery was recognised", [], []
-        return Findings(arteries, listed, Missing(why), self._names is not None)
+            if marks is None:
+                found += lesions.candidates(artery, None, roads.thinnest)
+            elif artery.name or artery.calibre >= MARKED_TWIG * roads.thinnest:
+                beliefs = self._at(marks, artery.lumen.centres)
+                if not artery.name:
+                    beliefs *= ~artery.is_near(arteries[:index], MARK_MARGIN * self._graph.step)
+                found += lesions.candidates(artery, beliefs, MARKED_TWIG * roads.thinnest)
+        listed = lesions.believed(found)
+        if is_foreign and not listed:
+            self.routes = []
+            return Findings([], [], NO_CORONARY, has_names)
+        guess = None
+        if all(lesion.ungraded for lesion in listed):
+            guess = lesions.best_guess(found, marks is not None)
+            if guess and guess.percent >= lesions.NOTABLE:
+                listed = lesions.believed([guess, *listed], 0)
+        return Findings(arteries, listed, TOO_SMALL, has_names, None if listed else guess)
 
     def between(self, points: np.ndarray) -> Findings:
-        route = self._roads.through(points)
+        route, has_names = self._roads.through(points), self._names is not None
         if isinstance(route, Missing):
-            return Findings([], [], route, self._names is not None)
+            return Findings([], [], route, has_names)
         own = self._graph.points[route.rows[route.own]]
-        shares = {name: self._at(share, own).mean() for name, share in (self._names or {}).items()}
-        name = next((name for name, share in shares.items() if share > 0.5), None)
-        self.routes = [replace(route, artery=name)]
+        named = (n for n, share in (self._names or {}).items() if self._at(share, own).mean() > 0.5)
+        self.routes = [replace(route, artery=next(named, None))]
         (artery,) = self._traced()
-        found = [*lesions.all_dips(artery), *lesions.blanks(artery, 0), *lesions.steps(artery)]
-        why = Missing("no vessel is long and wide enough to have a reference diameter")
-        listed, tightest = lesions.believed(found, False), lesions.tightest_place(artery)
-        return Findings([artery], listed, why, self._names is not None, tightest, True)
+        places = lesions.candidates(artery, None, 0)
+        dips = [each for each in places if each.confidence > 0]  # however doubtful
+        listed = lesions.believed([*dips, *lesions.blanks(artery, 0), *lesions.steps(artery)], 0)
+        tightest = lesions.best_guess(places, False)
+        return Findings([artery], listed, TOO_SMALL, has_names, tightest, is_chosen=True)
 
     def _traced(self) -> list[Artery]:
         return [Artery.along(route, self._graph, self._mask, self._grey) for route in self.routes]
@@ -197,7 +209,7 @@ def _checked_names(arteries: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     known = [trunk.name for trunk in TRUNKS]
     if not isinstance(arteries, Mapping) or set(arteries) - set(known):
         raise InputError(f"`arteries` must be a dict of masks, by {', '.join(known)}")
-    return {name: inputs.belief_map(share, name) for name, share in arteries.items()}
+    return {name: inputs.belief_map(arteries[name], name) for name in known if name in arteries}
 
 
 def _are_bright(vessels: np.ndarray, grey: np.ndarray) -> bool:
