@@ -111,7 +111,7 @@ def _mixed_forks(
 
 
 def repeatability(scores: Iterable[Score]) -> tuple[dict[str, tuple[float, int]], int]:
-    """Return each column's ICC(1,1) with the number of pairs that have it, and that of all pairs."""
+    """Return each column's ICC(1,1) and how many pairs have it, and how many there are."""
     eyes = defaultdict(list)
     for score in scores:
         if score.task == RETEST:
@@ -140,7 +140,7 @@ def report(scores: Iterable[Score]) -> str:
 
 
 def save_repeatability(scores: list[Score], path: Path, split: str) -> None:
-    """Write the figures that `dictionary.csv` gives, as `biomarkers/repeatability.json` has them."""
+    """Write the figures for `dictionary.csv`, in the form of `biomarkers/repeatability.json`."""
     found, pairs = repeatability(scores)
     datasets = ", ".join(sorted({score.dataset for score in scores if score.task == RETEST}))
     record = {

@@ -50,8 +50,10 @@ class Runs:
 
     def median(self, values: np.ndarray) -> np.ndarray:
         """Return the median of each run's finite values; NaN if it has none."""
-        ordered = values[np.lexsort((values, self.owner))]  # NaN sorts last
-        known = np.maximum(self.sum(np.isfinite(values)).astype(int), 1)
+        ranks, is_known = np.empty(len(values), int), np.isfinite(values)
+        ranks[by_value := np.argsort(values)] = np.arange(len(values))  # NaN sorts last
+        ordered = values[by_value[np.sort(self.owner * len(values) + ranks) % max(1, len(values))]]
+        known = np.maximum(self.sum(is_known).astype(int), 1)
         return (ordered[self.first + (known - 1) // 2] + ordered[self.first + known // 2]) / 2
 
     def arc(self, points: np.ndarray) -> np.ndarray:
@@ -75,12 +77,15 @@ class Runs:
         nearest = place.clip(0, last)
         start = self.first[padded.owner]
         table = values.reshape(len(values), -1)
-        extended = table[start + (2 * nearest - place).clip(0, last)]
+        extended = table.take(start + (2 * nearest - place).clip(0, last), 0)
         if keep_ends:
-            extended = 2 * table[start + nearest] - extended
+            extended = 2 * table.take(start + nearest, 0) - extended
         kernel = cv2.getGaussianKernel(2 * margin + 1, sigma)
-        blurred = cv2.sepFilter2D(extended, -1, np.ones(1), kernel)
-        return blurred[place == nearest].reshape(values.shape)
+        if table.shape[1] > 4:
+            blurred = cv2.sepFilter2D(extended, -1, np.ones(1), kernel)
+        else:  # OpenCV is slow on short rows, so the columns become the channels of one row
+            blurred = cv2.sepFilter2D(extended[None], -1, kernel, np.ones(1))[0]
+        return blurred.compress(place == nearest, 0).reshape(values.shape)
 
     def smooth_known(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """Smooth each run, so that NaN stays NaN and does not spread."""

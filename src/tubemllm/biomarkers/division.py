@@ -27,6 +27,8 @@ NO_INFLOW, TWO_INFLOWS = 15, 20  # none of a kind's arms leads to the disc; two 
 FORK, FOURTH_ARM = 4, 20
 FREE_BEND, PER_DEGREE, PER_OCTAVE, WORST_JOIN = 35, 0.2, 6, 20
 SHARED, SHARED_ON_DISC = 0.35, 0.1  # for each step of a segment that is both
+# A loose piece is joined to its tree along the other kind, over this share of its own length.
+DETOUR, LONGEST_DETOUR, DETOUR_ON_DISC = 0.15, 50, 0.2  # at most so many steps; fewer on the disc
 MOST_ARMS = 5  # a knot of more says nothing of its arms
 ROUNDS, DAMPING = 24, 0.3
 FRACTION_BITS = 3
@@ -49,7 +51,7 @@ class Division:
         artery, vein = (self._distance_to(kind, vessels) for kind in (0, 1))
         nearest = np.minimum(artery, vein)
         if (has_none := ~self.holds.any(1)).any():
-            points, widths = self.graph.points, 2 * self.graph.runs.median(self.graph.radii)
+            points, widths = self.graph.points, 2 * self.graph.segment_radii
             nearest = np.minimum(nearest, self._distance(vessels, has_none, points, widths) + 0.5)
         arteries, veins = vessels.copy(), vessels.copy()
         arteries[vessels], veins[vessels] = artery == nearest, vein == nearest
@@ -58,7 +60,7 @@ class Division:
     def _distance_to(self, kind: int, vessels: np.ndarray) -> np.ndarray:
         """Return each vessel pixel's distance to the tubes of one kind."""
         graph, is_shared = self.graph, self.holds.all(1)
-        radii = graph.runs.median(graph.radii)
+        radii = graph.segment_radii
         # In a shared segment, a vessel is as wide as it comes and goes, and keeps to its side.
         is_own, widest = self.holds[:, kind] & ~is_shared, np.zeros(len(graph.degrees))
         np.maximum.at(widest, graph.ends[is_own], radii[is_own, None])
@@ -80,12 +82,12 @@ class Division:
             for each in (points, nodes)
         )
         outside = np.ones(vessels.shape, np.uint8)
+        pens = np.maximum(np.round(widths * scale.mean() - 1), 1).astype(int)
         for segment in np.flatnonzero(chosen).tolist():
-            first, last = graph.ends[segment]
-            line = np.vstack([nodes[first], points[graph.runs.rows(segment)][::3], nodes[last]])
-            pen = max(1, round(widths[segment] * scale.mean() - 1))
-            cv2.polylines(outside, [line], False, 0, pen, shift=FRACTION_BITS)
-        return cv2.distanceTransform(outside, cv2.DIST_L2, 3)[vessels]
+            first, last = nodes[graph.ends[segment], None]
+            line = np.concatenate([first, points[graph.runs.rows(segment)][::4], last])
+            cv2.polylines(outside, [line], False, 0, pens[segment], shift=FRACTION_BITS)
+        return cv2.distanceTransform(outside, cv2.DIST_L1, 3, dstType=cv2.CV_8U)[vessels]
 
 
 def divide(
@@ -116,10 +118,33 @@ def divide(
     states = _cheapest(graph, disc, np.column_stack([-for_artery, for_artery, runs.sum(sharing)]))
 
     holds = HOLDS[states] & (runs.mean(np.maximum(artery, vein).max(0)) >= faintest)[:, None]
+    detours = runs.sum(np.where(on_disc, DETOUR_ON_DISC, np.ones(len(lean))))
+    holds |= np.column_stack([_links(graph, own, detours) for own in holds.T])
     sign = (holds[:, 0].astype(int) - holds[:, 1])[runs.owner]
     areas = graph.radii * graph.is_clear * abs(sign)
     agreement = float(areas @ (sign * lean * SURE > np.log(1.5)) / max(areas.sum(), 1))
     return Division(graph, shape, holds, (4 * contrast).clip(-1, 1), agreement)
+
+
+def _links(graph: VesselGraph, own: np.ndarray, detours: np.ndarray) -> np.ndarray:
+    """Return the segments that a kind must share, for its pieces to be one tree."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links, count = np.zeros(len(own), bool), len(graph.degrees)
+    _, pieces = connected_components(coo_array((own[own], graph.ends[own].T), (count, count)))
+    sizes = np.bincount(pieces[graph.ends[:, 0]], own * graph.runs.counts, pieces.max() + 1)
+    starts = np.where(pieces == sizes.argmax(), 0, np.inf)
+    ways, reached_by = graph.shortest_ways(np.where(own, 0, detours), starts)
+    # Each piece is entered once, by a segment of the other kind.
+    for node in np.flatnonzero((reached_by >= 0) & ~own[reached_by] & (sizes[pieces] > 0)):
+        path, at = [], node
+        while not path or not sizes[pieces[at]]:
+            path.append(reached_by[at])
+            at = graph.ends[path[-1]].sum() - at
+        if ways[node] - ways[at] <= min(LONGEST_DETOUR, DETOUR * sizes[pieces[node]]):
+            links[path] = True
+    return links
 
 
 def _cheapest(graph: VesselGraph, disc: Disc | None, own_costs: np.ndarray) -> np.ndarray:

@@ -7,12 +7,14 @@ from tubemllm.biomarkers.division import Division
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.landmarks import NO_DISC
 
-# The disc's radius over the field's diameter is about 0.065 in a view of 45°, and 0.1 in one of 30°.
-SMALLEST_DISC, WIDE_FIELD_DISC, LARGEST_DISC = 0.008, 0.04, 0.2
-FOVEA_RADII = (3.0, 10.0)  # from the disc's centre; 5.4 in an average eye
+# In field diameters. In a view of 45°, the disc's radius is about 0.065 and the fovea 0.36 from it.
+SMALLEST_DISC, TINY_DISC, SMALL_DISC, LARGEST_DISC = 0.008, 0.035, 0.05, 0.2
+NEAR_FOVEA = 0.28
+FOVEA_RADII = (3.0, 9.0)  # from the disc's centre; 5.4 in an average eye
 NEAREST, FURTHEST = 0.06, 0.3  # field diameters: the vessels that count towards a place
 PLACES, POINTS = 120, 400  # along the vessels: those tried as the disc, and those that point to it
-LEAST_CONVERGENCE = 0.5
+MOST_BLUR, SHARP = 0.035, 2.0  # in disc radii, about 30 µm; but so many pixels always pass
+LEAST_CONVERGENCE = 0.65
 LEAST_AGREEMENT, LEAST_KIND = 0.6, 0.2
 
 
@@ -21,7 +23,7 @@ def convergence(graph: VesselGraph, disc: Disc, extent: float) -> float:
     if not len(graph.runs):
         return 0.0
     points, tangents = (each @ (1, 1j) for each in (graph.points, graph.tangents))
-    radii = graph.runs.median(graph.radii)[graph.runs.owner]
+    radii = graph.segment_radii[graph.runs.owner]
     weights = np.cumsum(radii**2)
     # Evenly spaced in weight, so that each sample counts the same.
     places, rows = (
@@ -68,5 +70,12 @@ def doubt_kinds(division: Division) -> str:
     return ""
 
 
-def is_wide_field(disc: Disc, extent: float) -> bool:
-    return disc.radius / extent < WIDE_FIELD_DISC
+def is_blurred(graph: VesselGraph, disc: Disc) -> bool:
+    return graph.blur > max(MOST_BLUR * disc.radius, SHARP)
+
+
+def is_wide_field(disc: Disc, fovea_distance: float, extent: float) -> bool:
+    """A small disc means a wide view, unless a fovea at the usual distance shows otherwise."""
+    return disc.radius / extent < (
+        TINY_DISC if fovea_distance > NEAR_FOVEA * extent else SMALL_DISC
+    )

@@ -11,6 +11,7 @@ from tubemllm.biomarkers.bends import Bends
 from tubemllm.biomarkers.columns import EQUIVALENTS, KINDS, TEMPORAL_ANGLES, WHOLE_GRAPH
 from tubemllm.biomarkers.disc import Disc, find_disc
 from tubemllm.biomarkers.division import divide
+from tubemllm.biomarkers.doubts import is_blurred, is_wide_field
 from tubemllm.biomarkers.equivalents import FEWEST, measure_equivalents, measure_temporal_angles
 from tubemllm.biomarkers.graph import skeleton_graph
 from tubemllm.biomarkers.landmarks import NO_DISC, NO_EYE, NO_FOVEA, Landmarks
@@ -19,13 +20,14 @@ from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_miss
 from tubemllm.biomarkers.retinal_trees import Trees, by_kind, trace_trees
 from tubemllm.biomarkers.tree import mean_calibre, measure_tree
 from tubemllm.domain import FUNDUS
-from tubemllm.domain.warnings import TOO_FEW_VESSELS
+from tubemllm.domain.warnings import BLURRED, TOO_FEW_VESSELS, WIDE_FIELD
 from tubemllm.errors import InputError
 from tubemllm.imaging.resize import resize_mask
 from tubemllm.imaging.spacing import Spacing
 
 NO_KINDS = Missing("arteries and veins were not told apart")
-TOO_WIDE = Missing("the picture is wide-field, which blurs the vessels and distorts lengths")
+TOO_WIDE = Missing("the picture is wide-field, which shrinks the vessels and distorts lengths")
+TOO_BLURRED = Missing("the picture is blurred, which widens vessels and hides the thin ones")
 OUT_OF_VIEW = Missing("under half of the region is in view")
 PARTS = ("", *(f"{kind}_" for kind in KINDS))  # the prefixes of all vessels, and of each kind
 IN_REGIONS = ("density", "calibre_px", "tortuosity", "sparsity")
@@ -44,7 +46,7 @@ def measure_fundus(
     bridges: Sequence[np.ndarray] = (),
     spacing: Spacing | None = None,
     widths_from_image: bool = False,
-    is_wide_field: bool = False,
+    is_whole_view: bool = False,
 ) -> Measurements:
     """Measure a photograph's vessel tree: as a whole, by kind of vessel, and by region.
 
@@ -70,8 +72,9 @@ def measure_fundus(
         has a twin in physical units.
     widths_from_image : bool, optional
         Fit widths to the image's green channel, instead of reading them from the mask.
-    is_wide_field : bool, optional
-        Leave empty all that is measured around the disc or the fovea, or in their units.
+    is_whole_view : bool, optional
+        Whether the field is a camera's. A disc that is small for it then means a wide-field
+        picture, which leaves empty all that is measured around the disc or the fovea.
 
     Returns
     -------
@@ -108,7 +111,13 @@ def measure_fundus(
     trees = trace_trees(masks, extent, landmarks.disc, paths, grey)
     no_kinds = arteries if isinstance(arteries, Missing) else NO_KINDS
     readings = landmarks.readings(centre, extent)
-    placed = Landmarks(None, None, no_disc=TOO_WIDE) if is_wide_field else landmarks
+    placed, codes = landmarks, []
+    if (
+        is_whole_view
+        and landmarks.disc
+        and is_wide_field(landmarks.disc, landmarks.distance, extent)
+    ):
+        placed, codes = Landmarks(None, None, no_disc=TOO_WIDE), [WIDE_FIELD]
 
     retina = _Retina(trees, masks | {"": vessels}, visible, extent, placed, no_kinds)
     readings |= retina.whole(len(paths)) | retina.in_zones() | retina.in_regions()
@@ -120,6 +129,14 @@ def measure_fundus(
     else:
         why = no_kinds if placed.disc else placed.no_disc
         readings |= all_missing([*EQUIVALENTS, *TEMPORAL_ANGLES], why)
+    codes += [TOO_FEW_VESSELS] * any(
+        isinstance(count := readings[name], int) and count < FEWEST
+        for name in ("crae_vessels", "crve_vessels")
+    )
+    if placed.disc and is_blurred(trees.graph, placed.disc):
+        kept = {each.name for each in (*columns.DISC, *columns.FOVEA, *TEMPORAL_ANGLES)}
+        readings |= {name: TOO_BLURRED for name in readings if name not in kept}
+        used, codes = [], [BLURRED]
     for name, twin in columns.RELATIVE.items():
         value, power = readings[name], -1 if twin.unit == "df" else 1
         if not isinstance(value, Missing):
@@ -128,8 +145,6 @@ def measure_fundus(
 
     tables = readings, trees.graph, trees.junctions, pixel_mm, trees.kinds, landmarks.disc
     found = tabulate(FUNDUS.name, vessels.shape, *tables, further=trees.segment_cells())
-    counts = (found.values[name] for name in ("crae_vessels", "crve_vessels"))
-    codes = [TOO_FEW_VESSELS] * any(count is not None and count < FEWEST for count in counts)
     return replace(found, equivalents=used, passes=trees.passes.tolist(), warnings=codes)
 
 

@@ -1,5 +1,6 @@
 """The vessel graph: nodes, and smooth centrelines with a width at every point."""
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ class VesselGraph:
     mask_widths: np.ndarray  # NaN in a junction
     widths: np.ndarray  # from the mask or the image; NaN on a bridge too
     on_bridge: np.ndarray
+    blur: float = 0  # of the image, as a Gaussian's σ, if the widths were read from it
 
     @cached_property
     def degrees(self) -> np.ndarray:
@@ -84,6 +86,10 @@ class VesselGraph:
         return (largest * (self.degrees > 2))[self.ends]
 
     @cached_property
+    def segment_radii(self) -> np.ndarray:
+        return self.runs.median(self.radii)
+
+    @cached_property
     def calibres(self) -> np.ndarray:
         return typical_width(self.widths, self.runs)
 
@@ -95,9 +101,30 @@ class VesselGraph:
     def smoothed(self) -> "VesselGraph":
         return replace(self, points=self.runs.smooth_curves(self.points, SMOOTHING))
 
+    def shortest_ways(self, costs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least cost of reaching each node, and the last segment on the way, or −1.
+
+        `costs` are those of the segments, and `starts` those of starting at each node.
+        """
+        onward: list[list[tuple[float, int, int]]] = [[] for _ in starts]
+        for segment, (cost, (a, b)) in enumerate(
+            zip(costs.tolist(), self.ends.tolist(), strict=True)
+        ):
+            onward[a].append((cost, b, segment))
+            onward[b].append((cost, a, segment))
+        ways, reached_by = [np.inf] * len(starts), [-1] * len(starts)
+        waiting = sorted((way, node, -1) for node, way in enumerate(starts.tolist()))
+        while waiting:
+            way, node, segment = heapq.heappop(waiting)
+            if way < ways[node]:
+                ways[node], reached_by[node] = way, segment
+                for cost, other, segment in onward[node]:
+                    heapq.heappush(waiting, (way + cost, other, segment))
+        return np.array(ways), np.array(reached_by)
+
     def has_own_walls(self, reach: float = JUNCTION_REACH) -> np.ndarray:
         """Tell which points have two walls. A twig breaks its parent's only at its own mouth."""
-        radii = self.runs.median(self.radii)[:, None].repeat(2, 1)
+        radii = self.segment_radii[:, None].repeat(2, 1)
         thinnest = np.full(len(self.degrees), np.inf)
         np.minimum.at(thinnest, self.ends, radii)
         is_wider = (radii > thinnest[self.ends]) & (self.degrees[self.ends] == 3)
@@ -143,6 +170,11 @@ def build_graph(
 
     `extent` is the field's diameter, and `bridges` are paths of (x, y).
     """
+    return with_widths(centred_graph(mask, extent, bridges), grey, modality)
+
+
+def centred_graph(mask: np.ndarray, extent: float, bridges: Sequence[np.ndarray]) -> VesselGraph:
+    """Trace the centrelines midway between a mask's walls. It has only `mask_widths` so far."""
     mask = fill_pinholes(mask, step_of(extent))
     skeleton = _traced(mask, step_of(extent))
     if not len(skeleton.runs):
@@ -150,16 +182,16 @@ def build_graph(
     reach = max(BRIDGE_REACH * skeleton.step, 2.5)
     rough = replace(skeleton.smoothed(), on_bridge=_near_bridges(skeleton.points, reach, bridges))
     levels = mask.view(np.uint8) * np.uint8(255)
-    graph = _with_true_tips(_centred(rough, skeleton.points, levels), levels)
-    return with_widths(graph, grey, modality)
+    return _with_true_tips(_centred(rough, skeleton.points, levels), levels)
 
 
 def with_widths(graph: VesselGraph, grey: np.ndarray | None, modality: str) -> VesselGraph:
     """Read the widths from `grey`, or take the mask's, wherever the mask has two walls."""
     widths = np.where(graph.on_bridge, np.nan, graph.mask_widths)
+    blur = 0.0
     if grey is not None:
-        widths = read_widths(grey, graph.points, graph.normals, widths, graph.runs, modality)
-    return replace(graph, widths=graph.runs.smooth_known(widths, 1.5))
+        widths, blur = read_widths(grey, graph.points, graph.normals, widths, graph.runs, modality)
+    return replace(graph, widths=graph.runs.smooth_known(widths, 1.5), blur=blur)
 
 
 def _centred(rough: VesselGraph, skeleton: np.ndarray, mask: np.ndarray) -> VesselGraph:

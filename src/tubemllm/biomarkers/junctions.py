@@ -112,7 +112,7 @@ class Arms:
         seen = graph.points[rows.reshape(-1, len(along))]
         self.places = (seen.mean(1) @ (1, 1j)).tolist()
         self.directions = (unit((along - 0.5) @ seen) @ (1, 1j)).tolist()
-        inscribed = 2 * graph.runs.median(graph.radii) - 1
+        inscribed = 2 * graph.segment_radii - 1
         measured = graph.runs.median(graph.mask_widths)
         widths = np.where(np.isfinite(measured), measured, inscribed)
         self.octaves = np.log2(np.maximum(widths, 1)).repeat(2).tolist()
@@ -134,13 +134,14 @@ class Arms:
 
     def continuations(self, meeting: list[Arm], sharpest_bend: float) -> list[tuple[Arm, Arm]]:
         """List the pairs of arms that could be one vessel, the straightest and widest first."""
+        bends = {pair: self.bend(*pair) for pair in combinations(meeting, 2)}
 
         def cost(pair: tuple[Arm, Arm]) -> float:
-            return self.bend(*pair) - DEGREES_PER_OCTAVE * min(self.octaves[a] for a in pair)
+            return bends[pair] - DEGREES_PER_OCTAVE * min(self.octaves[a] for a in pair)
 
         pairs: list[tuple[Arm, Arm]] = []
-        for pair in sorted(combinations(meeting, 2), key=cost):
-            if self.bend(*pair) < sharpest_bend and not any({*pair} & {*p} for p in pairs):
+        for pair in sorted(bends, key=cost):
+            if bends[pair] < sharpest_bend and not any({*pair} & {*p} for p in pairs):
                 pairs.append(pair)
         return pairs
 

@@ -70,12 +70,15 @@ def read_widths(
     mask_widths: np.ndarray,
     runs: Runs,
     modality: str,
-) -> np.ndarray:
-    """Fit a width at each point: NaN where `mask_widths` is, or the image shows no tube."""
+) -> tuple[np.ndarray, float]:
+    """Fit the image's blur, and a width at each point.
+
+    A width is NaN where `mask_widths` is, or the image shows no tube.
+    """
     rows, stretches = Runs.within(np.isfinite(mask_widths), runs.owner)
     widths = np.full(len(centres), np.nan)
     if not len(rows):
-        return widths
+        return widths, 0
     reaches = (0.75 * stretches.smooth(mask_widths[rows], 4) + 4).astype(np.float32)
     radii = (mask_widths[rows] / 2).astype(np.float32)
     sections = sample_lines(grey, centres[rows], normals[rows] * reaches[:, None], PLACES)
@@ -95,7 +98,7 @@ def read_widths(
         tubes = _closer(tubes, MASK_TRUST[modality])
     is_tube = _dot(tubes.expected(), tubes.seen) >= LEAST_FIT
     widths[rows] = np.interp(rows, rows[is_fitted], np.where(is_tube, 2 * tubes.radii, np.nan))
-    return widths
+    return widths, blur
 
 
 @cache

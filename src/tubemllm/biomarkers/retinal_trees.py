@@ -1,7 +1,5 @@
 """A photograph's graph: the arteries' trees and the veins', each traced from its own mask."""
 
-import heapq
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from tubemllm.biomarkers.curves import Runs
 from tubemllm.biomarkers.disc import Disc
-from tubemllm.biomarkers.graph import VesselGraph, build_graph, step_of, with_widths
+from tubemllm.biomarkers.graph import VesselGraph, centred_graph, step_of, with_widths
 from tubemllm.biomarkers.junctions import Junctions, follow_vessels, read_junctions, rows_along
 from tubemllm.biomarkers.sections import value_at
 from tubemllm.domain import FUNDUS
@@ -63,7 +61,7 @@ def trace_trees(
     grey: np.ndarray | None,
 ) -> Trees:
     """Trace each kind alone, so that a crossing is no junction and neighbours stay two vessels."""
-    graphs = {kind: build_graph(mask, extent, FUNDUS.name, bridges) for kind, mask in masks.items()}
+    graphs = {kind: centred_graph(mask, extent, bridges) for kind, mask in masks.items()}
     passes = np.empty((0, 2))
     if {"artery", "vein"} <= graphs.keys():
         for kind, other in (("artery", masks["vein"]), ("vein", masks["artery"])):
@@ -96,19 +94,8 @@ def _joined(graphs: list[VesselGraph]) -> VesselGraph:
 
 def _outward(graph: VesselGraph, disc: Disc) -> tuple[VesselGraph, np.ndarray]:
     """Turn each segment away from the disc along its tree, and find the one that it comes from."""
-    onward = defaultdict(list)
-    for segment, (first, last) in enumerate(graph.ends.tolist()):
-        onward[first].append((graph.lengths[segment], last, segment))
-        onward[last].append((graph.lengths[segment], first, segment))
     direct = OFF_VESSEL * disc.radius * disc.radii_to(graph.nodes)
-    waiting = sorted((way, node, -1) for node, way in enumerate(direct.tolist()))
-    ways, reached_by = np.full(len(direct), np.inf), np.full(len(direct), -1)
-    while waiting:
-        way, node, segment = heapq.heappop(waiting)
-        if way < ways[node]:
-            ways[node], reached_by[node] = way, segment
-            for length, other, segment in onward[node]:
-                heapq.heappush(waiting, (way + length, other, segment))
+    ways, reached_by = graph.shortest_ways(graph.lengths, direct)
     is_turned, runs = ways[graph.ends[:, 0]] > ways[graph.ends[:, 1]], graph.runs
     places = np.arange(len(graph.points))
     rows = np.where(is_turned[runs.owner], (runs.first + runs.last)[runs.owner] - places, places)

@@ -106,7 +106,7 @@ def trace_lumen(
     centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
     apart = np.maximum(walls.sum(0), 1)
     # An edge lies inside a round lumen's wall, and outside that of one as thin as the blur.
-    fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
+    fitted, _ = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
     trust = np.isfinite(fitted) * (edges.min(0) / SEEN - 0.5).clip(0, 1) + 1e-3
     excess = _smooth(trust * np.nan_to_num(fitted - apart), 1.5) / _smooth(trust, 1.5)
     return Lumen(centres, normals, np.maximum(apart + excess, 0.5), edges, depths)

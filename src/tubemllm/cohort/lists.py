@@ -32,8 +32,7 @@ class Role(NamedTuple):
     lookalikes: str  # a pattern for parts of names that may mean it too
     values: str  # a pattern for cells that bear that out
     advice: str
-    # Studies use some names for findings too. Such a column has the role only if a cell is like this.
-    proof: str = ""
+    proof: str = ""  # a pattern that some cell must match, if studies use the name for findings too
 
 
 _PICTURE = r".*\.(png|tiff?|gif|bmp|jpe?g|p[bgp]m|webp|dcm)"

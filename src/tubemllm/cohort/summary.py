@@ -28,7 +28,7 @@ NOUNS = {FUNDUS.name: "fundus photograph", XRAY.name: "X-ray angiogram"}
 
 
 def summary_columns(rows: Iterable[dict]) -> list[str]:
-    """Return the main values of the rows' modalities, in physical units too if any row has those."""
+    """Return the main values of the rows' modalities, in physical units too if a row has those."""
     from tubemllm.biomarkers.columns import main_columns
 
     modalities, filled = set(), set()

@@ -21,6 +21,7 @@ DISC_DOUBTFUL = "disc_doubtful"
 FOVEA_DOUBTFUL = "fovea_doubtful"
 ARTERIES_VEINS_DOUBTFUL = "arteries_veins_doubtful"
 TOO_FEW_VESSELS = "too_few_vessels"
+BLURRED = "blurred"
 WIDE_FIELD = "wide_field"
 OTHER_EYE = "other_eye"
 LESION_NOT_GRADED = "lesion_not_graded"
@@ -41,7 +42,8 @@ WARNINGS = {
     FOVEA_DOUBTFUL: "The fovea is at no credible place, so the values that need it are empty.",
     ARTERIES_VEINS_DOUBTFUL: "Arteries and veins cannot be told apart, so their values are empty.",
     TOO_FEW_VESSELS: "Under three arteries or veins cross zone B, so their equivalent is empty.",
-    WIDE_FIELD: "The view is too wide for calibres, zones and regions, which are empty.",
+    BLURRED: "The photograph is out of focus, so its vessels' values are empty.",
+    WIDE_FIELD: "The view is too wide for equivalents, zones and regions, which are empty.",
     OTHER_EYE: "The file or your list names the other eye than the one that the picture shows.",
     LESION_NOT_GRADED: "A narrowing could not be graded, and may be tighter than any that was.",
     EARLIER_SETTINGS: "The row was made with another model, version or setting than the last run.",

@@ -17,7 +17,6 @@ from tubemllm.domain.warnings import (
     ARTERIES_VEINS_DOUBTFUL,
     DISC_DOUBTFUL,
     FOVEA_DOUBTFUL,
-    WIDE_FIELD,
 )
 from tubemllm.errors import InputError
 from tubemllm.imaging.resize import resize
@@ -63,6 +62,7 @@ class Retina:
         self.options: dict[str, Any] = {
             "field": self._scaled.paste(self._scaled.field.mask(self._scaled.field.shape)),
             "right_eye": pipeline.assess().right_eye,
+            "is_whole_view": not pipeline.assess().reason,
         }
         disc = self._add_disc(given.disc)
         self._add_fovea(given.fovea, disc)
@@ -88,9 +88,6 @@ class Retina:
                 self._doubt(DISC_DOUBTFUL, doubt, "disc")
             else:
                 self.masks["disc"] = self.options["disc"] = self._pipeline.segment(DISC.name).mask
-        if disc and self._known and doubts.is_wide_field(disc, max(scaled.shape)):
-            self.warnings.append(WIDE_FIELD)
-            self.options["is_wide_field"] = True
         return disc
 
     def _add_fovea(self, given: Point | None, disc: Disc | None) -> None:
@@ -164,6 +161,6 @@ class Retina:
 
 def _require_disc(mask: np.ndarray) -> None:
     """Refuse a mask of something else, such as the vessels. An empty one says there is no disc."""
-    if (points := cv2.findNonZero(mask.view(np.uint8))) is not None:
-        if len(points) < LEAST_FILLED * cv2.contourArea(cv2.convexHull(points)):
-            raise InputError("the disc's mask must be one filled region, or empty")
+    points = cv2.findNonZero(mask.view(np.uint8))
+    if points is not None and len(points) < LEAST_FILLED * cv2.contourArea(cv2.convexHull(points)):
+        raise InputError("the disc's mask must be one filled region, or empty")
