@@ -44,6 +44,7 @@ def require_well_formed(found):
         for column, value in row.items():
             if isinstance(value, float) and not re.search("[xy]_px", column):
                 assert value > 0 if any(size in column for size in SIZES) else value >= 0, column
+    json.dumps(found.lesions, allow_nan=False)
     assert all(set(row) <= set(SEGMENT_COLUMNS) for row in found.segments)
     assert nx.parse_graphml(found.graphml()).number_of_edges() == len(found.segments)
 
@@ -91,7 +92,8 @@ def test_the_two_modalities_together_fill_every_column():
 
 def test_the_docs_define_every_column():
     text = (Path(__file__).parents[2] / "docs" / "biomarkers.md").read_text("utf-8")
-    for column in (*COLUMNS, *SEGMENT_COLUMNS):
+    text += (Path(__file__).parents[2] / "docs" / "coronary.md").read_text("utf-8")
+    for column in (*COLUMNS, *SEGMENT_COLUMNS, *biomarkers.LESION_COLUMNS):
         plain = re.sub(r"^(zone_._(?!in_view))?(artery_|vein_)?", "", column)
         assert f"`{re.sub('_[um]m$', '_px', plain)}`" in text
 

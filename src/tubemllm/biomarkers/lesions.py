@@ -13,10 +13,10 @@ DIP_EDGE, LEAST_LESION = 0.1, 0.2  # shares of the reference that are lost
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 # A dip's depth, in standard deviations of its artery's diameters around their reference.
-STANDS_OUT, UNMISTAKABLE = 4, 12
-LEAST_SCATTER = 0.015  # of the reference
-# The model's odds of a lesion double for each 10 points of narrowing beyond this.
-NEUTRAL_NARROWING, DOUBLING = 0.4, 0.1
+STANDS_OUT, UNMISTAKABLE = 4, 15
+SCATTERS = 0.017, 0.1  # that deviation's bounds, as shares of the reference
+# The model's odds of a lesion double for each 10 points of narrowing between these.
+NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.5, 0.1
 LISTED, LISTED_FIRST = 0.5, 0.1  # confidences; the likeliest lesion of a picture needs less
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
 
@@ -71,10 +71,14 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
             continue
         is_dip = depth >= LEAST_LESION and depth * reference >= LEAST_LOSS
         needed = STANDS_OUT if marks is None else UNMISTAKABLE
-        confidence = is_dip * _probability((depth / scatter / needed) ** 6)
+        confidence = _probability((depth / scatter / needed) ** 6) if is_dip else 0.0
         if marks is not None:
             mark = float(marks[rows].max().clip(0, 0.99))
-            odds = mark / (1 - mark) * 2 ** ((depth - NEUTRAL_NARROWING) / DOUBLING)
+            odds = (
+                mark
+                / (1 - mark)
+                * 2 ** ((min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING)
+            )
             confidence = max(confidence, _probability(odds))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, rows, int(np.median(rows)), confidence, NO_REFERENCE))
@@ -108,7 +112,7 @@ def dip_around(artery: Artery, row: int) -> np.ndarray:
 
 
 def blanks(artery: Artery, thinnest: float) -> list[Lesion]:
-    """List the stretches without a lumen that have an artery of `thinnest` or more on both sides."""
+    """List the stretches without a lumen between an artery's parts of `thinnest` or more."""
     found, reach = [], int(STEP_REACH * artery.per_diameter) + 3
     for rows in stretches_of(artery.is_blank & artery.is_own):
         sides = artery.diameters[: rows[0]][-reach:], artery.diameters[rows[-1] :][:reach]
@@ -118,7 +122,7 @@ def blanks(artery: Artery, thinnest: float) -> list[Lesion]:
 
 
 def steps(artery: Artery) -> list[Lesion]:
-    """List the steep falls in diameter that are no dip, and so have no reference to be graded by."""
+    """List the steep falls in diameter that are no dip, and so have no reference."""
     from scipy.ndimage import maximum_filter, median_filter
 
     diameters = np.where(artery.is_own, np.nan_to_num(artery.diameters), 0)
@@ -137,21 +141,24 @@ def believed(lesions: Sequence[Lesion], is_judged: bool) -> list[Lesion]:
 
     If a model has judged them, the likeliest is kept even if it is doubtful.
     """
+    likely = [lesion for lesion in lesions if lesion.confidence >= LISTED]
+    graded = [lesion for lesion in lesions if lesion.percent >= 100 * LEAST_LESION]
+    if is_judged and graded:
+        likeliest = max(graded, key=lambda lesion: lesion.confidence)
+        likely += [likeliest] * (LISTED_FIRST <= likeliest.confidence < LISTED)
     kept: list[Lesion] = []
-    for lesion in sorted(lesions, key=lambda each: (bool(each.ungraded), -each.confidence)):
-        least = LISTED_FIRST if is_judged and not kept and not lesion.ungraded else LISTED
-        if lesion.confidence >= least and not any(_is_within(lesion, other) for other in kept):
+    for lesion in sorted(likely, key=lambda each: 1 if each.ungraded else -each.percent):
+        if not any(_is_same(lesion, other) for other in kept):
             kept.append(lesion)
-    return sorted(kept, key=lambda each: 1 if each.ungraded else -each.percent)
+    return kept
 
 
-def _is_within(lesion: Lesion, other: Lesion) -> bool:
-    """Tell whether two arteries that meet have both found one lesion."""
+def _is_same(lesion: Lesion, other: Lesion) -> bool:
+    """Tell whether a lesion lies within a diameter of a tighter one, as where two arteries meet."""
     if lesion.ungraded == NO_LUMEN and other.ungraded != NO_LUMEN:
         return False
-    lumen = other.artery.lumen
-    nearest = norm(lumen.centres[other.rows] - lesion.place).min()
-    return nearest < np.median(lumen.diameters[other.artery.own])
+    nearest = norm(other.artery.lumen.centres[other.rows] - lesion.place).min()
+    return bool(nearest < other.artery.calibre)
 
 
 def _around(artery: Artery, row: int) -> slice:
@@ -162,7 +169,7 @@ def _around(artery: Artery, row: int) -> slice:
 def _scatter(artery: Artery) -> float:
     """Estimate how far healthy diameters stray from the reference, as a share of it."""
     known = np.abs(artery.narrowing[np.isfinite(artery.narrowing)])
-    return max(LEAST_SCATTER, float(np.median(known)) / 0.6745 if len(known) else 0)
+    return float(np.clip(np.median(known) / 0.6745 if len(known) else 0, *SCATTERS))
 
 
 def _probability(odds: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from tubemllm.core.cache import cached
 from tubemllm.core.context import Context
 from tubemllm.core.model import Assessment, GivenMask, Model, Prediction
-from tubemllm.domain import DISC, FUNDUS, STRUCTURES, VESSELS
+from tubemllm.domain import DISC, FUNDUS, STRUCTURES, TRUNKS, VESSELS
 from tubemllm.domain.warnings import MASK_NOT_REFINED
 from tubemllm.errors import DeclinedError, InputError
 from tubemllm.imaging import fit
@@ -89,12 +89,25 @@ class Pipeline:
     def _predict(self, structure: str, reconnect: bool, prompt: str | None) -> Prediction:
         record = STRUCTURES[structure]
         if record.part_of and (share := self.encoding.share(structure)) is not None:
+            if reconnect and record in TRUNKS:
+                return self._trunks()[structure]
             whole = self.predict(record.part_of, reconnect)
             if self._is_divided(structure):
                 return parts.take_kind(whole, structure, share, self.division(reconnect))
             return parts.take_part(whole, structure, share)
         probability = self.encoding.sample(structure, reconnect, prompt)
         return self._reconnect(probability, structure, reconnect)
+
+    def trunk_shares(self) -> dict[str, np.ndarray]:
+        """Return the probability that a vessel is each named artery, if the model gives those."""
+        names = (trunk.name for trunk in TRUNKS if trunk.name in self.model.structures)
+        return {name: share for name in names if (share := self.encoding.share(name)) is not None}
+
+    @cached(1)
+    def _trunks(self) -> dict[str, Prediction]:
+        from tubemllm.pipeline.trunks import take_trunks  # other masks come sooner without it
+
+        return take_trunks(self.predict(VESSELS.name), self.trunk_shares())
 
     def _reconnect(self, probability: np.ndarray, structure: str, reconnect: bool) -> Prediction:
         inside = self.scaled.within_field(probability)
