@@ -92,7 +92,8 @@ def vary_colour(image: np.ndarray, rng: Generator, grey_share: float) -> np.ndar
     gains = np.exp(rng.normal(-0.05, 0.22) + rng.normal(0, 0.12, 3) * (np.ptp(image[0, 0]) > 0))
     image = cv2.transform(image, np.diag(gains))
     if rng.random() < 0.4:
-        shade = np.exp(smooth_noise(rng, len(image), rng.uniform(80, 250)) * rng.uniform(0, 0.3))
+        light = smooth_noise(rng, max(image.shape), rng.uniform(80, 250))
+        shade = np.exp(light[: image.shape[0], : image.shape[1]] * rng.uniform(0, 0.3))
         image = image * cv2.merge([shade] * 3)
     if rng.random() < 0.2:  # haze
         image = _haze(image, rng.uniform(0, 0.6))

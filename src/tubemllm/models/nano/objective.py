@@ -150,9 +150,10 @@ class Objective:
         weights = examples.map_known * (is_part * on_vessels + (1 - is_part))
         errors = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
         extent = (weights * (is_part + (1 - is_part) * REGION_SHARE)).sum((2, 3)) + 50
-        is_present = (weights * targets).sum((2, 3)) > 3
+        # Dice finds a small region sooner. It would only make a part's name too ready.
+        is_present = (weights * targets * (1 - is_part)).sum((2, 3)) > 3
         overlap = _dice_loss(logits.sigmoid(), targets, 5, weights) * is_present
-        losses = (weights * errors).sum((2, 3)) / extent + overlap
+        losses = (weights * errors).sum((2, 3)) / extent * (1 + is_part[:, 0, 0]) + overlap
         return (losses @ logits.new_tensor([record.training_weight for record in records])).mean()
 
     def _probe_loss(self) -> Tensor:
