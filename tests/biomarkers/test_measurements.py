@@ -43,7 +43,9 @@ def require_well_formed(found):
         json.dumps(row, allow_nan=False)
         for column, value in row.items():
             if isinstance(value, float) and not re.search("[xy]_px", column):
-                assert value > 0 if any(size in column for size in SIZES) else value >= 0, column
+                may_be_bare = re.search("etdrs|erior|tortuosity", column) and "density" in column
+                is_size = any(size in column for size in SIZES) and not may_be_bare
+                assert value > 0 if is_size else value >= 0, column
     json.dumps(found.lesions, allow_nan=False)
     assert all(set(row) <= set(SEGMENT_COLUMNS) for row in found.segments)
     assert nx.parse_graphml(found.graphml()).number_of_edges() == len(found.segments)
@@ -62,9 +64,10 @@ def test_any_mask_gives_well_formed_results(seed, height, width, from_image):
         "widths_from_image": from_image,
     }
     disc = cv2.circle(np.zeros(shape, np.uint8), points[2].astype(int).tolist(), 6, 1, -1)
+    fovea = (points[2, 0] + rng.choice([-25, 25]), points[2, 1]) if width > 50 else None
     kinds = {"arteries": blobs(rng, shape), "veins": rng.random((5, 7))}
     results = [
-        measure_fundus(mask, disc=disc, **kinds, **common),
+        measure_fundus(mask, disc=disc, fovea=fovea, **kinds, **common),
         measure_xray(mask, **common),
         measure_xray(mask, between=points[:2], **common),
     ]

@@ -52,6 +52,18 @@ def test_a_photograph_is_segmented_by_prompt_and_measured(client, model, photogr
     assert found["values"] == pytest.approx(expected.values, rel=1e-3)
     assert found["disc"]["radius"] == pytest.approx(expected.disc.radius, rel=1e-3)
     assert {line["kind"] for line in found["centrelines"]} == {"artery", "vein"}
+    assert {line["kind"] for line in found["equivalents"]} == {"artery", "vein"}
+    assert {"avr", "crae_um"} <= set(found["main"]) <= set(client.send("GET", "/api/columns").json)
+
+
+def test_a_photographs_masks_and_fovea_are_corrected(client, photograph):
+    image = client.open(encoded(photograph, "PNG"))
+    own = client.post(image, "measure", with_masks=True).json
+    swapped = {"arteries": own["masks"]["veins"], "veins": own["masks"]["arteries"]}
+    found = client.post(image, "measure", **swapped, fovea=[350, 350], eye="right").json
+    assert found["values"]["vein_density"] == own["values"]["artery_density"]
+    assert (found["fovea"], found["masks"]) == ([350, 350], {})
+    assert "other_eye" in found["warnings"]
 
 
 def test_a_conversation_goes_on_from_its_earlier_prompts(client, model, photograph):

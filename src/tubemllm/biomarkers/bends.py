@@ -5,10 +5,10 @@ import numpy as np
 from tubemllm.biomarkers.curves import Runs, norm, ratio, resample
 from tubemllm.biomarkers.readings import Reading, known
 from tubemllm.biomarkers.retinal_trees import Trees
-from tubemllm.biomarkers.tree import MOST_TORTUOUS, SHORTEST_STRETCH, TOO_SHORT
+from tubemllm.biomarkers.tree import SHORTEST_STRETCH, TOO_SHORT, segment_tortuosity
 
 WINDOW = 0.1  # of the field's diameter
-LEAST_NETWORK = 3  # field diameters of centreline; fewer vessels are each taken whole
+LEAST_NETWORK = 3  # field diameters of centreline; with less, each segment is taken whole
 HIGHEST = 1.5  # a window or a turn counts as no more tortuous than this, as it may be mistraced
 HEADING_SMOOTHING = 4  # steps
 LEAST_TURN = np.radians(15)
@@ -26,17 +26,18 @@ class Bends:
         self._points, self._rows = table[:, :2], trees.rows[table[:, 2].round().astype(int)]
         self._arc = self._runs.arc(self._points)
         self._lengths = self._runs.slope(self._arc) / 2
-        self._is_network = self._lengths.sum() > LEAST_NETWORK * extent
-        self._excess, self._weights = self._windows(round(WINDOW * extent / graph.step))
-        if self._is_network:  # wide vessels are found in every photograph, and twigs are not
-            self._weights *= np.nan_to_num(graph.calibres)[graph.runs.owner[self._rows]] ** 2
+        self._graph, self._is_network = graph, self._lengths.sum() > LEAST_NETWORK * extent
+        self._excess, self._weights = self._windows(max(2, round(WINDOW * extent / graph.step)))
+        # Wide vessels are found in every photograph, and twigs are not.
+        self._weights *= np.nan_to_num(graph.calibres)[graph.runs.owner[self._rows]] ** 2
         self._inflections, self._turn_excess = self._turns()
 
     def tortuosity(self, counted: np.ndarray) -> Reading:
         """Average over the graph's `counted` points. Roots keep a few bends from deciding it."""
-        weights, power = self._weights * counted[self._rows], 0.5 if self._is_network else 1
-        mean = ratio(self._excess**power @ weights, weights.sum())
-        return known(1 + mean ** (1 / power), TOO_SHORT)
+        if not self._is_network:
+            return segment_tortuosity(self._graph, counted)
+        weights = self._weights * counted[self._rows]
+        return known(1 + ratio(np.sqrt(self._excess) @ weights, weights.sum()) ** 2, TOO_SHORT)
 
     def inflections(self, counted: np.ndarray) -> int:
         return int(counted[self._rows[self._inflections]].sum())
@@ -55,9 +56,6 @@ class Bends:
         """Return the excess of the window around each point, and that point's weight."""
         runs = self._runs
         start, end = runs.first[runs.owner], runs.last[runs.owner]
-        if not self._is_network:
-            excess = self._bent(start, end)
-            return excess, self._lengths * (excess < MOST_TORTUOUS - 1)
         first = np.maximum(np.minimum(np.arange(len(start)) - size // 2, end - size), start)
         last = np.minimum(first + size, end)
         excess = np.minimum(self._bent(first, last), HIGHEST - 1)

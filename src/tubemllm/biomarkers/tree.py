@@ -58,6 +58,11 @@ def measure_tree(
     }
 
 
+def segment_tortuosity(graph: VesselGraph, counted: np.ndarray) -> Reading:
+    _, lengths, tortuosities, _ = stretches(graph, counted)
+    return known(_mean(tortuosities, lengths), TOO_SHORT)
+
+
 def mean_calibre(graph: VesselGraph, counted: np.ndarray) -> Reading:
     return known(_mean(graph.calibres, graph.runs.sum(graph.shares * counted)), NO_WIDTH)
 
