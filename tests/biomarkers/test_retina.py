@@ -165,7 +165,7 @@ def test_inflections_and_tortuosity_density_of_a_wave():
 
 
 def test_one_hairpin_does_not_decide_the_tortuosity():
-    waves = [(wave(440, 4, 90) + (0, y), 6) for y in range(-200, 100, 40)]
+    waves = [(wave(440, 3, 50) + (0, y), 6) for y in range(-200, 100, 40)]
     turn = np.linspace(0, np.pi, 100)[:, None]
     bend = (0, 180) + 10 * np.hstack([np.sin(turn), np.cos(turn)])
     hairpin = np.vstack([line(80, (-80, 190)), bend, line(80, (0, 170), 180)])
@@ -173,7 +173,7 @@ def test_one_hairpin_does_not_decide_the_tortuosity():
         measure_fundus(mask_of(tubes, SIZE)).values["tortuosity"] - 1
         for tubes in (waves, [*waves, (hairpin, 5)])
     )
-    assert plain == pytest.approx(tortuosity(waves[0][0]) - 1, rel=0.3)
+    assert plain == pytest.approx(tortuosity(waves[0][0]) - 1, rel=0.1)
     assert with_it == pytest.approx(plain, rel=0.15)
 
 
@@ -230,7 +230,7 @@ def test_an_impossible_fovea_is_refused(eye, fovea, message):
 def test_the_picture_is_in_colour_and_outlines_the_vessels_behind_the_equivalents(eye):
     picture = measure_fundus(**eye).picture(np.full((SIZE, SIZE, 3), (165, 80, 30), np.uint8))
     assert tuple(picture[20, 20]) == (165, 80, 30)
-    for radii, is_outlined in ((2.5, True), (4, False)):
+    for radii, is_outlined in ((2.5, True), (4.7, False)):
         x, y = (placed(line(radii * RADIUS, DISC, 40)[-1], SIZE) * 1100 / SIZE).astype(int)
         assert (picture[y - 6 : y + 6, x - 6 : x + 6].min(2) > 230).any() == is_outlined
 

@@ -20,17 +20,19 @@ from tubemllm.biomarkers.sections import value_at
 
 HOLDS = np.array([[True, False], [False, True], [True, True]])  # [state, kind]: artery, vein, both
 SURE = 3.0  # log odds; the model's errors run along a vessel, so no point counts for more
+# A retina has about as much of each kind, so most of a whole picture's lean is its camera's.
+CAMERAS_SHARE, WHOLE_RETINA = 0.7, 6  # the latter in field diameters of centreline
 FAINTEST = 0.02
 # Costs are in steps of vessel whose kind is given against the model's sure word.
-LOOSE_END = 25  # a vessel stops at another
-NO_INFLOW, TWO_INFLOWS = 15, 20  # none of a kind's arms leads to the disc; two of them do
+LOOSE_END = 40  # a vessel stops at another
+NO_INFLOW, TWO_INFLOWS = 30, 12  # none of a kind's arms leads to the disc; two of them do
 FORK, FOURTH_ARM = 4, 20
 FREE_BEND, PER_DEGREE, PER_OCTAVE, WORST_JOIN = 35, 0.2, 6, 20
-SHARED, SHARED_ON_DISC = 0.35, 0.1  # for each step of a segment that is both
+SHARED, SHARED_ON_DISC = 0.5, 0.1  # for each step of a segment that is both
 # A loose piece is joined to its tree along the other kind, over this share of its own length.
-DETOUR, LONGEST_DETOUR, DETOUR_ON_DISC = 0.15, 50, 0.2  # at most so many steps; fewer on the disc
+DETOUR, LONGEST_DETOUR, DETOUR_ON_DISC = 0.3, 70, 0.2  # at most so many steps; fewer on the disc
 MOST_ARMS = 5  # a knot of more says nothing of its arms
-ROUNDS, DAMPING = 24, 0.3
+ROUNDS, DAMPING = 14, 0.3
 FRACTION_BITS = 3
 
 
@@ -114,7 +116,9 @@ def divide(
     lean, contrast = (left + right) / 2, runs.smooth((left - right) / 2, 3)
     on_disc = disc.radii_to(graph.points) < 1 if disc else False
     sharing = np.where(on_disc, SHARED_ON_DISC, SHARED) - abs(contrast) / 2
-    for_artery = runs.sum(weights * lean) / 2
+    is_retina = graph.lengths.sum() > WHOLE_RETINA * max(shape)
+    bias = CAMERAS_SHARE * np.average(lean, weights=weights) * is_retina
+    for_artery = runs.sum(weights * (lean - bias)) / 2
     states = _cheapest(graph, disc, np.column_stack([-for_artery, for_artery, runs.sum(sharing)]))
 
     holds = HOLDS[states] & (runs.mean(np.maximum(artery, vein).max(0)) >= faintest)[:, None]

@@ -5,7 +5,7 @@ import numpy as np
 from tubemllm.biomarkers.disc import Disc, find_disc
 from tubemllm.biomarkers.division import Division
 from tubemllm.biomarkers.graph import VesselGraph
-from tubemllm.biomarkers.landmarks import NO_DISC
+from tubemllm.biomarkers.landmarks import CLEAR_SWEEP, NO_DISC, arcade_sweep
 
 # In field diameters. In a view of 45°, the disc's radius is about 0.065 and the fovea 0.36 from it.
 SMALLEST_DISC, TINY_DISC, SMALL_DISC, LARGEST_DISC = 0.008, 0.035, 0.05, 0.2
@@ -15,6 +15,7 @@ NEAREST, FURTHEST = 0.06, 0.3  # field diameters: the vessels that count towards
 PLACES, POINTS = 120, 400  # along the vessels: those tried as the disc, and those that point to it
 MOST_BLUR, SHARP = 0.035, 2.0  # in disc radii, about 30 µm; but so many pixels always pass
 LEAST_CONVERGENCE = 0.65
+CREDIBLE_AVR = (0.45, 1.05)
 LEAST_AGREEMENT, LEAST_KIND = 0.6, 0.2
 
 
@@ -54,10 +55,18 @@ def credible_disc(
     return disc, ""
 
 
-def doubt_fovea(fovea: tuple[float, float], disc: Disc) -> str:
+def doubt_fovea(fovea: tuple[float, float], disc: Disc, graph: VesselGraph) -> str:
     nearest, furthest = FOVEA_RADII
     if not nearest < disc.radii_to(np.array(fovea)) < furthest:
         return "the fovea is doubtful, as it is too near the disc or too far from it"
+    if arcade_sweep(graph, disc) * np.sign(fovea[0] - disc.x) < -CLEAR_SWEEP / 2:
+        return "the fovea is doubtful, as the arcades bend away from it"
+    return ""
+
+
+def doubt_ratio(avr: float | None) -> str:
+    if avr is not None and not CREDIBLE_AVR[0] < avr < CREDIBLE_AVR[1]:
+        return "the arteries and veins are doubtful, as their ratio suggests a swapped trunk"
     return ""
 
 

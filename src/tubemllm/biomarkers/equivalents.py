@@ -16,7 +16,9 @@ KNUDTSON = {"artery": ("crae", 0.88), "vein": ("crve", 0.95)}  # the column and 
 WIDEST, FEWEST = 6, 3
 CIRCLES = np.linspace(*ZONES["zone_b_"], 11)[1:-1]  # in disc radii
 ARCADE_CIRCLES = np.linspace(0.6, 0.9, 11)  # in disc–fovea distances
-WIDEST_ARCADE = np.radians(100)  # from the fovea
+BAND = (1.5, 4)  # disc radii: the stretch that gives a vessel its width, as zone B alone is short
+DOMINANCE = 5  # the power of its width by which a vessel counts towards its arcade
+WIDEST_ARCADE = np.radians(90)  # from the fovea
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -57,7 +59,7 @@ def measure_equivalents(trees: Trees, landmarks: Landmarks) -> tuple[Readings, l
     disc, readings, used = landmarks.disc, Readings(), []
     assert disc
     for kind, (name, coefficient) in KNUDTSON.items():
-        ring = _Ring(trees, kind, disc, *np.multiply(ZONES["zone_b_"], disc.radius))
+        ring = _Ring(trees, kind, disc, *np.multiply(BAND, disc.radius))
         circles = [ring.met_by(radius) for radius in CIRCLES * disc.radius]
         count = min(WIDEST, int(np.median([len(met) for met in circles])))
         readings[f"{name}_vessels"] = count
@@ -80,7 +82,7 @@ def _temporal(ring: _Ring, circles: list[np.ndarray], landmarks: Landmarks, kind
     if not landmarks.temporal:
         return NO_EYE
     bearings = np.angle(ring.offsets[ring.stretches.middle] / landmarks.temporal)
-    pairs = [pair for met in circles if (pair := _arcades(met, bearings[met]))]
+    pairs = [[s[-1] for s in sides] for met in circles if (sides := _arcades(met, bearings[met]))]
     if len(pairs) < len(circles) / 2:
         return Missing(f"the two temporal {KINDS[kind]} were not found")
     return _middle([knudtson(ring.widths[pair], KNUDTSON[kind][1]) for pair in pairs])
@@ -96,8 +98,10 @@ def measure_temporal_angles(trees: Trees, landmarks: Landmarks) -> Readings:
             order = np.lexsort((abs(abs(ring.offsets) - radius), ring.stretches.owner))
             bearings = np.angle(ring.offsets[order[ring.stretches.first]] / landmarks.temporal)
             met = ring.met_by(radius)
-            if pair := _arcades(met, bearings[met]):
-                angles.append(np.degrees(np.ptp(bearings[pair])))
+            if sides := _arcades(met, bearings[met]):
+                # Two vessels of nearly one width share the say, so that noise cannot pick one.
+                above, below = (np.average(bearings[s], weights=ring.widths[s] ** DOMINANCE) for s in sides)
+                angles.append(np.degrees(above - below))
         readings[f"{kind}_temporal_angle_deg"] = (
             _middle(angles)
             if len(angles) > len(radii) / 2
@@ -108,10 +112,10 @@ def measure_temporal_angles(trees: Trees, landmarks: Landmarks) -> Readings:
     return readings | {"temporal_angle_deg": missing[0] if missing else sum(known) / len(known)}
 
 
-def _arcades(met: np.ndarray, bearings: np.ndarray) -> list[int]:
-    """Return the widest temporal vessel on each side of the fovea, or none if a side has none."""
+def _arcades(met: np.ndarray, bearings: np.ndarray) -> list[np.ndarray]:
+    """Return the temporal vessels on each side of the fovea, or none if a side has none."""
     sides = [met[(side * bearings > 0) & (abs(bearings) < WIDEST_ARCADE)] for side in (1, -1)]
-    return [side[-1] for side in sides] if all(map(len, sides)) else []
+    return sides if all(map(len, sides)) else []
 
 
 def _middle(values: list[float]) -> float:

@@ -14,7 +14,7 @@ from tubemllm.biomarkers.division import divide
 from tubemllm.biomarkers.doubts import is_blurred, is_wide_field
 from tubemllm.biomarkers.equivalents import FEWEST, measure_equivalents, measure_temporal_angles
 from tubemllm.biomarkers.graph import skeleton_graph
-from tubemllm.biomarkers.landmarks import NO_DISC, NO_EYE, NO_FOVEA, Landmarks
+from tubemllm.biomarkers.landmarks import NO_DISC, NO_EYE, NO_FOVEA, Landmarks, arcade_sweep
 from tubemllm.biomarkers.measurements import Measurements, tabulate
 from tubemllm.biomarkers.readings import NO_VESSELS, Missing, Readings, all_missing, pixel_size
 from tubemllm.biomarkers.retinal_trees import Trees, by_kind, trace_trees
@@ -73,8 +73,8 @@ def measure_fundus(
     widths_from_image : bool, optional
         Fit widths to the image's green channel, instead of reading them from the mask.
     is_whole_view : bool, optional
-        Whether the field is a camera's. A disc that is small for it then means a wide-field
-        picture, which leaves empty all that is measured around the disc or the fovea.
+        Whether this is a camera's whole view of a retina. The arcades then help to tell the eye,
+        and a small disc means a wide-field picture, which leaves the zones and regions empty.
 
     Returns
     -------
@@ -110,6 +110,8 @@ def measure_fundus(
     masks = _by_kind(vessels, arteries, veins, extent, landmarks.disc)
     trees = trace_trees(masks, extent, landmarks.disc, paths, grey)
     no_kinds = arteries if isinstance(arteries, Missing) else NO_KINDS
+    if is_whole_view and landmarks.disc:
+        landmarks = replace(landmarks, sweep=arcade_sweep(trees.graph, landmarks.disc))
     readings = landmarks.readings(centre, extent)
     placed, codes = landmarks, []
     if (

@@ -4,16 +4,33 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from tubemllm.biomarkers.columns import DISC, FOVEA
+from tubemllm.biomarkers.curves import unit
 from tubemllm.biomarkers.disc import Disc
+from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.readings import Missing, Readings, all_missing
 
 NO_DISC, NO_FOVEA = Missing("no optic disc was found"), Missing("no fovea was found")
 NO_EYE = Missing("the side of the eye cannot be told")
-# Log odds of a right eye: the most that the model's word counts for, and the fovea's side.
-MODELS_WORD, FOVEAS_SIDE, LEAST_ODDS = 4.0, 6.0, 0.4
+# Log odds of a right eye: the most that each sign counts for, and the least that decides.
+FOVEAS_SIDE, ARCADES_SIDE, MODELS_WORD, LEAST_ODDS = 6.0, 4.0, 3.0, 1.0
+CLEAR_SWEEP, SWEEP_RADII = 0.25, (1.5, 3.5)
 # In field diameters from the field's centre: for the nearer landmark, and for one that is alone.
 NEAR_CENTRE, AT_CENTRE = 0.25, 0.15
+
+
+def arcade_sweep(graph: VesselGraph, disc: Disc) -> float:
+    """Return how far the wide vessels head and bend to the right as they leave the disc.
+
+    They sweep towards the fovea, even where that is out of view. It is about 0.3 in a left eye.
+    """
+    outward, radii = unit(graph.points - (disc.x, disc.y)), disc.radii_to(graph.points)
+    heading = graph.tangents[:, 0] * np.sign((graph.tangents * outward).sum(1))
+    weights = graph.segment_radii[graph.runs.owner] ** 3
+    weights *= (radii > SWEEP_RADII[0]) & (radii < SWEEP_RADII[1])
+    return float((2 * heading - outward[:, 0]) @ weights / max(weights.sum(), 1))
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,7 @@ class Landmarks:
     right_eye: float | None = None  # the model's probability
     no_disc: Missing = NO_DISC
     no_fovea: Missing = NO_FOVEA
+    sweep: float = 0  # as `arcade_sweep` gives it
 
     @cached_property
     def _axis(self) -> complex:
@@ -48,6 +66,7 @@ class Landmarks:
         if self.right_eye is not None:
             odds = math.log((self.right_eye + 1e-9) / (1 - self.right_eye + 1e-9))
             odds = max(-MODELS_WORD, min(odds, MODELS_WORD))
+        odds -= ARCADES_SIDE * max(-1, min(self.sweep / CLEAR_SWEEP, 1))
         if abs(self._axis.real) > abs(self._axis.imag):
             odds -= math.copysign(FOVEAS_SIDE, self._axis.real)
         return "" if abs(odds) < LEAST_ODDS else "right" if odds > 0 else "left"

@@ -80,6 +80,9 @@ def measure(
     aspect = aspect_of(spacing.row_mm, spacing.column_mm) if spacing else 1
     aspect = picture.aspect if aspect == 1 else aspect
     found = measure_squared(method, vessels, aspect, options)
+    if retina and retina.withdraws_kinds(found.values["avr"]):
+        options |= {name: retina.options[name] for name in ("arteries", "veins")}
+        found = measure_squared(method, vessels, aspect, options)
     if reason and not vessels.any():
         values = dict.fromkeys(found.values)
         found = replace(found, values=values, reasons=dict.fromkeys(values, reason))

@@ -12,6 +12,7 @@ from tubemllm.biomarkers.division import FAINTEST, Division, divide
 from tubemllm.biomarkers.graph import skeleton_graph
 from tubemllm.biomarkers.inputs import Point
 from tubemllm.biomarkers.readings import Missing
+from tubemllm.biomarkers.regions import Region
 from tubemllm.domain import ARTERIES, DISC, FOVEA, VEINS, VESSELS
 from tubemllm.domain.warnings import (
     ARTERIES_VEINS_DOUBTFUL,
@@ -26,6 +27,8 @@ from tubemllm.pipeline.steps import Pipeline
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
+FAINT_FOVEA, CLEAR_FOVEA = 0.25, 0.8  # probabilities; a faint one needs a disc to vouch for it
+FOVEA_REACH = 0.06  # of the field's diameter
 LEAST_FILLED = 0.5  # of its convex hull, for a given mask to be a disc
 
 
@@ -58,6 +61,7 @@ class Retina:
         self._known = () if pipeline.withholds_masks() else pipeline.model.structures
         self.vessels = pipeline.segment(VESSELS.name).mask if mask is None else mask
         self.warnings: list[str] = []
+        self._has_own_kinds = False
         self.masks = {name: np.zeros_like(self.vessels) for name in ("arteries", "veins", "disc")}
         self.options: dict[str, Any] = {
             "field": self._scaled.paste(self._scaled.field.mask(self._scaled.field.shape)),
@@ -67,6 +71,13 @@ class Retina:
         disc = self._add_disc(given.disc)
         self._add_fovea(given.fovea, disc)
         self._add_kinds(given, mask)
+
+    def withdraws_kinds(self, avr: float | None) -> bool:
+        """Doubt the model's arteries and veins after all, if their ratio is not credible."""
+        if self._has_own_kinds and (doubt := doubts.doubt_ratio(avr)):
+            self._doubt(ARTERIES_VEINS_DOUBTFUL, doubt, "arteries", "veins")
+            return True
+        return False
 
     def _doubt(self, code: str, reason: str, *names: str) -> None:
         self.warnings.append(code)
@@ -98,12 +109,13 @@ class Retina:
             if self._known:
                 self.options["fovea"] = Missing("this model does not find the fovea")
             return
-        found, scaled = self._pipeline.predict(FOVEA.name), self._scaled
-        if not found.mask.any():
+        scaled = self._scaled
+        probability = self._pipeline.predict(FOVEA.name).probability
+        if probability.max() < (FAINT_FOVEA if disc else CLEAR_FOVEA):
             return
-        moments = cv2.moments(found.probability * found.mask)
-        place = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
-        if disc and (doubt := doubts.doubt_fovea(place, disc)):
+        if not (place := _peak(probability, scaled.inside)):
+            return
+        if disc and (doubt := doubts.doubt_fovea(place, disc, self._pipeline.graph(True))):
             self._doubt(FOVEA_DOUBTFUL, doubt, "fovea")
             return
         stretch = np.divide(scaled.field.shape, scaled.shape)[::-1]
@@ -133,7 +145,8 @@ class Retina:
             self.vessels = arteries | veins
         self.masks |= {"arteries": arteries, "veins": veins}
         # Saved masks that come back unchanged are no more credible than they were.
-        if doubt and np.array_equal(arteries, own[0]) and np.array_equal(veins, own[1]):
+        self._has_own_kinds = np.array_equal(arteries, own[0]) and np.array_equal(veins, own[1])
+        if doubt and self._has_own_kinds:
             self._doubt(ARTERIES_VEINS_DOUBTFUL, doubt, "arteries", "veins")
         else:
             self.options |= {"arteries": arteries, "veins": veins}
@@ -157,6 +170,18 @@ class Retina:
         else:
             graph = skeleton_graph(self._scaled.reduce_mask(self.vessels), max(shape))
         return divide(graph, shape, arteries * seen, veins * seen, disc, 0 if is_own else FAINTEST)
+
+
+def _peak(probability: np.ndarray, field: np.ndarray) -> tuple[float, float] | None:
+    """Return the middle of the highest hill, unless the field's rim cuts it."""
+    _, highest, _, (x, y) = cv2.minMaxLoc(probability)
+    reach = round(FOVEA_REACH * max(field.shape))
+    top, left = max(0, y - reach), max(0, x - reach)
+    hill = np.maximum(probability[top : y + reach, left : x + reach] - highest / 2, 0)
+    moments = cv2.moments(hill)
+    x, y = left + moments["m10"] / moments["m00"], top + moments["m01"] / moments["m00"]
+    is_clear = Region(complex(x, y), 0, reach / 2).in_view(field) > 0.99
+    return (x, y) if is_clear else None
 
 
 def _require_disc(mask: np.ndarray) -> None:
