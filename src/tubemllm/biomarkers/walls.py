@@ -107,7 +107,7 @@ def trace_lumen(
     walls, edges, depths = _walls(grey, axis, normals, inner, outer)
     centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
     apart = np.maximum(walls.sum(0), 1)
-    fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
+    fitted, _ = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
     diameters = apart * _correction(fitted, apart, edges.min(0), stride_of(grey.shape))
     # Blur pales a lumen as it widens it, so one that is still dark is about as wide as it looks.
     darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
