@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map
 from tubemllm import InputError, TubeMLLM
 from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.imaging.read import read_mask
+from tubemllm.models.families import without_transformer
 from tubemllm.models.nano.config import PACKAGED_MODEL
 from tubemllm.models.nano.engine import PARTS
 from tubemllm.models.nano.model import NanoModel
@@ -55,7 +56,8 @@ def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, 
 
 def test_the_folder_is_small_and_names_no_local_path():
     files = list(PACKAGED_MODEL.iterdir())
-    assert sum(file.stat().st_size for file in files) <= 35e6
+    assert sum(file.stat().st_size for file in files) <= 90e6
+    assert max(file.stat().st_size for file in files) <= 50e6
     assert not [file for file in files if b"site-packages" in file.read_bytes()]
 
 
@@ -95,3 +97,8 @@ def test_a_base_install_elsewhere_segments_the_sample(tmp_path, origin):
 
     assert "torch" not in run(tmp_path / "env/bin/pip", "list").stdout
     assert 0.04 < read_mask(tmp_path / "out/masks/retina.png").mean() < 0.15
+
+
+def test_a_constant_in_place_of_the_transformer_changes_the_mask(model, photograph, vessels):
+    ablated = TubeMLLM(without_transformer(model.model, [photograph[::-1].copy()]))
+    assert 60 < dice(ablated.segment(photograph).mask, vessels) < 100

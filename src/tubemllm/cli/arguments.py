@@ -113,6 +113,7 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--split", choices=("val", "test"), default="val")
     evaluate.add_argument("--tasks", nargs="+", metavar="TASK", help="default: all")
     evaluate.add_argument("--prompts", type=Path, metavar="JSONL", help="for the task wordings")
+    evaluate.add_argument("--constant-transformer", action="store_true", help="an ablation")
     evaluate.add_argument("--model", help=MODEL_HELP)
 
     benchmark = command("benchmark", "benchmark", "train the baselines, and compare all methods")

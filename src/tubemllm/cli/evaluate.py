@@ -9,6 +9,8 @@ from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import read_prompts, score_wordings, wordings
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_image
+from tubemllm.models.families import without_transformer
 
 TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
@@ -21,6 +23,9 @@ def evaluate(options: Namespace) -> int:
     if unknown := set(chosen) - set(TASKS):
         raise InputError(f"there is no task {unknown.pop()!r}; choose among {', '.join(TASKS)}")
     model, rows = TubeMLLM.load(options.model), read_manifest(options.manifest)
+    if options.constant_transformer:
+        images = [read_image(row.image) for row in rows[:: len(rows) // 12 + 1]]
+        model = TubeMLLM(without_transformer(model.model, images))
     medians = questions.median_counts(rows) if "counting" in chosen else {}
     tasks: dict[str, Task] = {
         "vessels": partial(masks.vessels, model),

@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from tubemllm.datasets import appearance
 from tubemllm.datasets.sources import Source
+from tubemllm.domain import XRAY
 from tubemllm.imaging.normalise import normalise
 from tubemllm.imaging.resize import resize
 
@@ -21,11 +22,11 @@ def make_thumbnail(source: Source, size: int, rng: Generator) -> np.ndarray:
     image, field = np.zeros((size, size, 3), np.float32), np.zeros((size,) * 2, "u1")
     image[: shape[0], : shape[1]] = resize(source.image[box], tuple(shape)) / 255
     field[: shape[0], : shape[1]] = cv2.resize(source.field_mask[box].view(np.uint8), shape[::-1])
-    if source.modality == "xray" and rng.random() < 0.3:
+    if source.modality == XRAY.name and rng.random() < 0.3:
         centre, radius = (size // 2,) * 2, int(rng.uniform(0.5, 0.6) * size)
         field &= cv2.circle(np.zeros_like(field), centre, radius, 1, -1)
 
-    image = appearance.vary_colour(image, rng, 1 if source.modality == "xray" else 0.65)
+    image = appearance.vary_colour(image, rng, 1 if source.modality == XRAY.name else 0.65)
     if rng.random() < 0.1:
         image = appearance.add_artefacts(image, rng)
     if rng.random() < 0.15:

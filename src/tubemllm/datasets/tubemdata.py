@@ -19,6 +19,7 @@ from tubemllm.datasets.drawn import draw_angiogram
 from tubemllm.datasets.manifest import Row, require_separate_splits
 from tubemllm.datasets.sources import Source
 from tubemllm.datasets.tasks import Sample, SampleWriter
+from tubemllm.domain import XRAY
 from tubemllm.errors import InputError
 from tubemllm.io.fingerprint import fingerprint
 from tubemllm.pipeline.segmentation import Segmenter
@@ -143,7 +144,7 @@ def _drawn_sources(count: int, rng: np.random.Generator) -> Iterator[Source]:
     for index in range(count):
         image, mask = draw_angiogram(rng)
         name, field = f"train-drawn-{index:03}", np.ones(mask.shape, bool)
-        source = Source(name, "drawn", "xray", "train", image, field, {}, {})
+        source = Source(name, "drawn", XRAY.name, "train", image, field, {}, {})
         source.add_label("vessels", mask)
         yield source
 

@@ -7,12 +7,15 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tubemllm.core.config import parse
 from tubemllm.core.model import Model
 from tubemllm.errors import InputError
 from tubemllm.models.bagel.config import REPOSITORY, is_bagel
 from tubemllm.models.bagel.settings import BAGEL_PRESET, BagelSettings
 from tubemllm.models.locate import locate
+from tubemllm.models.nano.ablation import with_constant_output
 from tubemllm.models.nano.config import PRESETS, ModelConfig
 from tubemllm.models.nano.model import NanoModel
 from tubemllm.models.nano.settings import NanoSettings
@@ -39,6 +42,13 @@ def export(folder: Path) -> None:
     from tubemllm.models.nano import export as nano
 
     nano.export(folder)
+
+
+def without_transformer(model: Model, images: list[np.ndarray]) -> Model:
+    """Put a constant, its mean on these images, in place of the transformer's output for masks."""
+    if not isinstance(model, NanoModel):
+        raise InputError("BAGEL draws through its transformer alone, so that cannot be left out")
+    return with_constant_output(model, images)
 
 
 def tunable_config(folder: Path) -> ModelConfig:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tubemllm.core.config import Size, Threshold, TransformerConfig, parse, require
-from tubemllm.domain import MODALITIES
+from tubemllm.domain import FUNDUS, MODALITIES, XRAY
 from tubemllm.errors import InputError
 
 FORMAT_VERSION = 2  # format 1 lacks some fields, and their defaults are what it meant
@@ -109,7 +109,7 @@ PRESETS = {
         vision_widths=(48, 96, 128, 192),
         latent_widths=(32, 64, 96),
         times=(1.0, 0.5),
-        field_width={"fundus": 768, "xray": 512},
+        field_width={FUNDUS.name: 768, XRAY.name: 512},
         judges=True,
     ),
     # Too small to be of use: it takes the real code path in seconds.

@@ -15,7 +15,7 @@ class Pixels(NamedTuple):
     weights: np.ndarray
 
 
-class Faults(NamedTuple):
+class CriticalPixels(NamedTuple):
     """Where one step of the sampler went wrong in one picture."""
 
     islands: Pixels  # must go
@@ -26,12 +26,16 @@ class Faults(NamedTuple):
 NO_PIXELS = Pixels(np.zeros(0, np.int64), np.zeros(0, np.float32))
 
 
-def drawing_faults(predicted: np.ndarray, label: np.ndarray, centreline: np.ndarray) -> Faults:
+def drawing_faults(
+    predicted: np.ndarray, label: np.ndarray, centreline: np.ndarray
+) -> CriticalPixels:
     """The islands that touch no labelled vessel, and the gaps."""
-    return Faults(fragment_pixels(predicted, label), gap_pixels(predicted, centreline), NO_PIXELS)
+    return CriticalPixels(
+        fragment_pixels(predicted, label), gap_pixels(predicted, centreline), NO_PIXELS
+    )
 
 
-def cleaning_faults(drawn: np.ndarray, gaps: Pixels) -> Faults:
+def cleaning_faults(drawn: np.ndarray, gaps: Pixels) -> CriticalPixels:
     """For the last step, which is to join each fragment or give it up.
 
     `drawn` is this step's mask and the one before, which had the `gaps`. What is still loose in it
@@ -43,7 +47,7 @@ def cleaning_faults(drawn: np.ndarray, gaps: Pixels) -> Faults:
     near = cv2.dilate(near, NEIGHBOURS)
     near.flat[gaps.indices] = 0
     given_up = np.flatnonzero(near.view(bool))
-    return Faults(loose, gaps, Pixels(given_up, np.ones(len(given_up), np.float32)))
+    return CriticalPixels(loose, gaps, Pixels(given_up, np.ones(len(given_up), np.float32)))
 
 
 def fragment_pixels(predicted: np.ndarray, label: np.ndarray | None = None) -> Pixels:

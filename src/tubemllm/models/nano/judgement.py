@@ -22,16 +22,16 @@ TOKENS = (*QUESTIONS, *QUALITY_ANSWERS, *EYE_ANSWERS)
 LEAST_QUALITY = 0.4
 
 
-class Answers(NamedTuple):
+class Judgement(NamedTuple):
     """Logits, [batch, answer]."""
 
     quality: Array
     eye: Array
 
 
-def answer_logits(engine: Engine, tokenizer: Tokenizer, hidden: Array) -> Answers:
+def answer_logits(engine: Engine, tokenizer: Tokenizer, hidden: Array) -> Judgement:
     """`hidden` is the transformer's output at the instruction, whose last token is its end."""
-    return Answers(
+    return Judgement(
         *(
             engine.text_head(hidden[:, place])[:, [tokenizer.ids[each] for each in answers]]
             for place, answers in ((-3, QUALITY_ANSWERS), (-2, EYE_ANSWERS))
@@ -39,7 +39,7 @@ def answer_logits(engine: Engine, tokenizer: Tokenizer, hidden: Array) -> Answer
     )
 
 
-def assess(logits: Answers, vessels: Prediction, screens: bool) -> Assessment:
+def assess(logits: Judgement, vessels: Prediction, screens: bool) -> Assessment:
     """Read the answers about one picture. Unless the model `screens`, any vessel will do."""
     *of_levels, of_other = _softmax(logits.quality)
     quality = round(float(LEVELS @ of_levels), 3)

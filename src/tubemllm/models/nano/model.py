@@ -33,7 +33,7 @@ TRUST = {"tidy": (1.0, 4.0), "speckled": (0.0, 0.0)}
 LEAST_TRUSTED_DICE = 50  # with the model's own mask
 
 
-class Drawing(NamedTuple):
+class Sampled(NamedTuple):
     """All that one trajectory gives."""
 
     steps: list[np.ndarray]  # the mask's logits after each of the last two
@@ -113,7 +113,7 @@ class NanoEncoding:
 
     def sample(self, structure: str, reconnect: bool, prompt: str | None) -> np.ndarray:
         if structure not in self.engine.config.maps:
-            return _probability(self._drawing(structure).steps, reconnect)
+            return _probability(self._sampled(structure).steps, reconnect)
         return self._map(structure)
 
     def share(self, part: str) -> np.ndarray | None:
@@ -123,13 +123,13 @@ class NanoEncoding:
     def _map(self, structure: str) -> np.ndarray:
         if self.modality not in STRUCTURES[structure].modalities:
             return np.zeros(self.scaled.shape, np.float32)
-        logits = self._drawing(VESSELS.name).maps[structure]
+        logits = self._sampled(VESSELS.name).maps[structure]
         return _sigmoid(self.scaled.unpad(cv2.resize(logits, None, fx=CELL, fy=CELL)))
 
     def sample_refined(self, given: GivenMask, reconnect: bool, prompt: str | None) -> np.ndarray:
         style = mask_style(given.mask[self.scaled.field.box])
         if style == "tidy":
-            own = self._drawing(VESSELS.name).steps[-1] > 0
+            own = self._sampled(VESSELS.name).steps[-1] > 0
             if dice(given.reduced, own) < LEAST_TRUSTED_DICE:
                 style = "speckled"  # so weak a mask gets no more trust than a network's raw output
         told = instruction(self.modality, "refined", style)
@@ -143,17 +143,17 @@ class NanoEncoding:
         if not config.judges:
             return quality.assess(vessels(), self.scaled, config.screens_pictures)
         answers = judgement.answer_logits(
-            self.engine, self.tokenizer, self._drawing(VESSELS.name).instruction
+            self.engine, self.tokenizer, self._sampled(VESSELS.name).instruction
         )
-        logits = judgement.Answers(*(self.engine.numpy(each)[0] for each in answers))
+        logits = judgement.Judgement(*(self.engine.numpy(each)[0] for each in answers))
         return judgement.assess(logits, vessels(), config.screens_pictures)
 
     @cached(12)
-    def _drawing(self, structure: str) -> Drawing:
+    def _sampled(self, structure: str) -> Sampled:
         """One trajectory serves a structure and its maps, with and without reconnection."""
         return self._draw(instruction(self.modality, structure))
 
-    def _draw(self, told: list[str], pieces: Sequence[Piece] = (), given: Array = None) -> Drawing:
+    def _draw(self, told: list[str], pieces: Sequence[Piece] = (), given: Array = None) -> Sampled:
         engine, config = self.engine, self.engine.config
         questions = judgement.QUESTIONS if config.judges else ()
         text = self.image.text([self.tokenizer.reply([*told, *questions])])
@@ -161,7 +161,7 @@ class NanoEncoding:
         steps = list(Sampler(context, NanoDenoiser(self.image, given)).trajectory())
         masks = [self.scaled.unpad(engine.numpy(step.logits)[0, 0]) for step in steps[-2:]]
         maps = engine.numpy(map_logits(steps[-1].clean, config))[0]
-        return Drawing(masks, dict(zip(config.maps, maps, strict=True)), context.at(text))
+        return Sampled(masks, dict(zip(config.maps, maps, strict=True)), context.at(text))
 
 
 def _probability(steps: list[np.ndarray], reconnect: bool) -> np.ndarray:

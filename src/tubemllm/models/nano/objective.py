@@ -15,7 +15,7 @@ from tubemllm.core.torch_engine import TorchEngine
 from tubemllm.domain import STRUCTURES
 from tubemllm.models.nano import judgement
 from tubemllm.models.nano.config import CELL
-from tubemllm.models.nano.critical import Faults, Pixels, cleaning_faults, drawing_faults
+from tubemllm.models.nano.critical import CriticalPixels, Pixels, cleaning_faults, drawing_faults
 from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser, map_logits
 from tubemllm.models.nano.examples import Example
 from tubemllm.models.nano.mask_batches import MaskBatch
@@ -73,10 +73,10 @@ class Objective:
             losses["eye"] = 4 * JUDGEMENT_WEIGHT * errors.mean()
         return losses
 
-    def _trajectory(self, sampler: Sampler) -> tuple[list[Estimate], list[list[Faults]]]:
+    def _trajectory(self, sampler: Sampler) -> tuple[list[Estimate], list[list[CriticalPixels]]]:
         """Each step's estimate and its faults, which threads find while the next step runs."""
         labels, lines = self.on_host.target[:, 0], self.on_host.centreline[:, 0]
-        steps, found = [], list[Iterable[Faults]]()
+        steps, found = [], list[Iterable[CriticalPixels]]()
         with ThreadPoolExecutor() as threads:
             before = None
             for estimate in sampler.trajectory():
@@ -105,7 +105,7 @@ class Objective:
         strength = self.settings.adaptive_lambda
         return token_weights(decoded, target, ERROR_PATCH, strength) * self.is_taught
 
-    def _mask_loss(self, estimate: Estimate, faults: list[Faults]) -> Tensor:
+    def _mask_loss(self, estimate: Estimate, faults: list[CriticalPixels]) -> Tensor:
         settings, examples = self.settings, self.examples
         islands, gaps, given_up = map(self._as_pictures, zip(*faults, strict=True))
         target, line = examples.target * (1 - given_up), examples.centreline * (1 - given_up)
