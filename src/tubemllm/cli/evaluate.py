@@ -9,6 +9,8 @@ from tubemllm.benchmark.scores import Score, Task, by_dataset, pooled, run_tasks
 from tubemllm.benchmark.wordings import read_prompts, score_wordings, wordings
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.errors import InputError
+from tubemllm.imaging.read import read_image
+from tubemllm.models.families import without_transformer
 
 TASKS = (
     *("vessels", "structures", "modality", "quality", "refinement", "judgement", "counting"),
@@ -27,6 +29,9 @@ def evaluate(options: Namespace) -> int:
     if options.save_retest and "retest" not in chosen:
         raise InputError("--save-retest needs the task retest")
     model, rows = TubeMLLM.load(options.model), read_manifest(options.manifest)
+    if options.constant_transformer:
+        images = [read_image(row.image) for row in rows[:: len(rows) // 12 + 1]]
+        model = TubeMLLM(without_transformer(model.model, images))
     medians = questions.median_counts(rows) if "counting" in chosen else {}
     tasks: dict[str, Task] = {
         "vessels": partial(masks.vessels, model),
