@@ -10,6 +10,9 @@ import pytest
 from dicom_files import PATIENT, dicom, encoded
 
 from tubemllm.datasets.drawn import draw_angiogram
+from tubemllm.dialogue import actions as do
+from tubemllm.dialogue.chat import Chat
+from tubemllm.dialogue.speaking import Reading
 from tubemllm.imaging.picture import open_picture
 from tubemllm.imaging.read import read_image, read_mask
 from tubemllm.topology import count_components, count_loops, dice
@@ -74,6 +77,31 @@ def test_a_conversation_goes_on_from_its_earlier_prompts(client, model, photogra
     reply = client.post(image, "ask", prompt="and the arteries?", before=before).json
     arteries = model.segment(photograph, "the arteries")
     assert reply["value"] == [arteries.components, arteries.loops]
+
+
+def test_a_reply_is_about_what_is_shown_or_named_and_says_so(
+    client, model, photograph, vessels, monkeypatch
+):
+    def ask(action, prompt="?", **fields):
+        monkeypatch.setattr(Chat, "_readings", lambda *_: [Reading(1, [action])])
+        return client.post(image, "ask", prompt=prompt, **fields).json
+
+    image, edit = client.open(encoded(photograph, "PNG")), vessels.copy()
+    edit[:300] = False
+    two = {"masks": [as_text(vessels), as_text(edit)], "names": ["x.png", "y.png", "z.png"]}
+    count = do.Count(quantity="loops")
+    assert [ask(count, shown=each, **two)["about"] for each in ("B", "veins", None)] == [
+        ["B"],
+        ["veins"],
+        ["A", "B"],
+    ]
+    assert ask(do.Count(quantity="loops", subject="vessels"), shown="disc")["about"] == ["vessels"]
+    assert ask(do.Refine(), shown="veins", **two)["declined"]
+    assert "choose it as A or B" in ask(count, "and z.png?", **two)["text"]
+    corrected = {"is_edit": True, "veins": as_text(model.measure(photograph).masks["veins"] & edit)}
+    said = ask(do.Measure(quantity="calibre", subject="A"), masks=[as_text(edit)], **corrected)
+    measured = client.post(image, "measure", mask=as_text(edit), **corrected).json
+    assert said["value"] == measured["values"]["calibre_px"]
 
 
 def test_a_cine_has_frames_a_spacing_and_a_profile(client, cine):

@@ -107,6 +107,7 @@ def test_a_correction_stands_beside_the_model_and_through_a_rerun(
     assert np.array_equal(read_mask(Path("out", rows["run.dcm"]["mask"])), mask)
     segments = [row for row in rows_of(Path("out/segments.csv")) if row["review"] == "corrected"]
     assert len(segments) == int(rows["run.dcm"]["segments"]) == 2
+    assert [bool(row["quality"]) for row in results("summary").values()][:2] == [True, False]
     assert results("review/uncorrected") == {"run.dcm": before["run.dcm"]}
     assert files == {path: path.read_bytes() for path in files}
 

@@ -1,5 +1,6 @@
 """`tubemllm serve`, which opens the local page, or the review of a cohort."""
 
+import gc
 import secrets
 import threading
 import webbrowser
@@ -21,8 +22,12 @@ def serve(options: Namespace) -> int:
         listener = stack.enter_context(listen(options.port))
         address = start = address_of(listener)
         if options.folder:
+            gc.disable()  # it would double the time that a large cohort takes to open
+            stack.callback(gc.enable)
             review, token = stack.enter_context(Review(options.folder)), secrets.token_hex(24)
             app = make_review_app(*_model_for(review, options), review, token)
+            gc.freeze()
+            gc.enable()
             address += f"/?token={token}"
             start = _redirection(address, Path(stack.enter_context(TemporaryDirectory())))
         else:

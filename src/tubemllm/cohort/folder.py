@@ -21,7 +21,7 @@ from tubemllm.io.spreadsheet import ENCODING, write_csv
 
 REPORT = "report.html"
 UNCORRECTED = f"{REVIEW}/uncorrected.csv"
-LISTING, LAST_RUN = "/listing", "/last run"  # notes in the journal
+LISTING = "/listing"  # a note in the journal
 FILES = {"mask": "masks/{}.png", "overlay": "overlays/{}.jpg", "graph": "graphs/{}.graphml"}
 FILES |= {column: name + "/{}.png" for name, column in CORRECTED.items()}
 PICTURE_FOLDERS = ("masks", "overlays", *CORRECTED, SET_ASIDE, REVIEW)
@@ -62,10 +62,10 @@ class OutputFolder:
                 self._require_same_task()
             if settings not in register.history:
                 register.history.append(settings)
-            self._run = register.history.index(settings)
+            self._run = register.last_run = register.history.index(settings)
             register.save()
-            self.journal.put_note(LAST_RUN, self._run)
-            self.journal.put_note(LISTING, None)
+            if not is_new:
+                self.journal.put_note(LISTING, None)
             self.waiting = {item.name: item for item, old in admitted if self._is_due(item, old)}
             self._find_commands()
             self._find_edited()
@@ -321,7 +321,7 @@ class FinishedFolder(OutputFolder):
         if journal.version < FORMAT_VERSION:
             self._register.save()
         self._origins = {origin.name: origin for origin in self._register.origins}
-        self._run = -1 if (last := journal.note(LAST_RUN)) is None else last
+        self._run = self._register.last_run
         self.settings = self.history[self._run]
         self._find_commands()
         self._find_edited()

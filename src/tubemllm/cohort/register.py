@@ -44,16 +44,20 @@ class Register:
         self._real = lru_cache(None)(os.path.realpath)
         self.origins: list[Origin] = []
         self.history: list[CohortSettings] = []
+        self.last_run = -1  # in the history
         if journal.version == 1:
             self._read_format_1(folder)
         elif stored := journal.note(NOTE):
             self.origins = [Origin(*origin) for origin in stored["origins"]]
             self.history = [CohortSettings(**settings) for settings in stored["history"]]
+            self.last_run = stored.get("last_run", -1)
 
     def save(self) -> None:
         origins = [[getattr(origin, name) for name in Origin.__slots__] for origin in self.origins]
         history = [vars(settings) for settings in self.history]
-        self._journal.put_note(NOTE, {"origins": origins, "history": history})
+        self._journal.put_note(
+            NOTE, {"origins": origins, "history": history, "last_run": self.last_run}
+        )
 
     def admit(self, items: Sequence[Item]) -> list[tuple[Item, Origin | None]]:
         """Add a run's items. Return each under its lasting name, with what was known of it.

@@ -151,8 +151,9 @@ class Review:
 
     def _revised(self, brief: Brief, **changes: Any) -> Decision:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        seen = {"image": brief.image, "result": brief.result, "time": now}
-        return replace(self.decision(brief), **seen, **changes)
+        return replace(
+            self.decision(brief), image=brief.image, result=brief.result, time=now, **changes
+        )
 
     def _keep_tables(self) -> None:
         pause = 0.0

@@ -12,12 +12,13 @@ const FILTERS = {
   outlying: ["Outlying or not", "With any outlying value"],
 };
 const STEPS = { ArrowDown: 1, ArrowRight: 1, j: 1, ArrowUp: -1, ArrowLeft: -1, k: -1 };
+const BEHIND = 50; // rows above the place that is returned to
 const AHEAD = 10; // rows below the chosen one, before more are fetched
 
 const address = new URLSearchParams(location.search);
 const fetchJson = async (path, options) => (await send(`review${path}`, options)).json();
 const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
-let [rows, place, hasMore, lastReason, tableProblem] = [[], 0, true, "", ""];
+let [rows, place, skipped, hasMore, lastReason, tableProblem] = [[], 0, 0, true, "", ""];
 let queue = Promise.resolve();
 
 /** Keys come faster than answers, so each action waits for the one before it. */
@@ -79,7 +80,7 @@ function option(row, index) {
 
 async function fetchMore() {
   if (!hasMore) return;
-  const more = await fetchJson(`/rows?${address}&after=${rows.at(-1)?.number ?? -1}`);
+  const more = await fetchJson(`/rows?${address}&after=${rows.at(-1)?.number ?? skipped - 1}`);
   $("rows").append(...more.map((row, index) => option(row, rows.length + index)));
   rows.push(...more);
   hasMore = more.length > 0;
@@ -143,7 +144,8 @@ async function choose(index) {
 }
 
 async function list(at = -1) {
-  [rows, hasMore] = [[], true];
+  [rows, hasMore, skipped] = [[], true, Math.max(0, at - BEHIND)];
+  $("from-top").hidden = !skipped;
   $("rows").replaceChildren();
   do await fetchMore();
   while (hasMore && rows.at(-1).number < at);
@@ -162,6 +164,7 @@ async function exclude() {
   if (reason !== null) await decide("excluded", (lastReason = reason));
 }
 
+$("from-top").onclick = () => inTurn(() => list());
 $("accept").onclick = () => inTurn(() => decide("accepted"));
 $("undecide").onclick = () => inTurn(() => decide(""));
 $("exclude").onclick = () => inTurn(exclude);
