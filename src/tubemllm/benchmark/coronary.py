@@ -10,6 +10,7 @@ from tubemllm.api import TubeMLLM
 from tubemllm.benchmark.narrowings import narrowed, sites_in
 from tubemllm.benchmark.scores import Case, Result, Score
 from tubemllm.biomarkers import measure_xray
+from tubemllm.biomarkers.lesions import LISTED
 from tubemllm.domain import STENOSES, TRUNKS, VESSELS, XRAY
 from tubemllm.domain.warnings import LESION_NOT_GRADED
 from tubemllm.imaging.picture import open_picture
@@ -49,8 +50,8 @@ def healthy(model: TubeMLLM, case: Case) -> Iterator[Result]:
     """Whether a frame whose manual mask has no narrowing of 30% gets one of 50% or more."""
     if not _has_arteries(case):
         return
-    manual = measure_xray(case.label.mask).values["max_stenosis_percent"]
-    if manual is not None and manual < HEALTHY:
+    drawn = [each for each in measure_xray(case.label.mask).lesions if each["confidence"] >= LISTED]
+    if all((each["stenosis_percent"] or 100) < HEALTHY for each in drawn):
         percent = model.measure(case.image, modality=XRAY.name).values["max_stenosis_percent"]
         scores = {"false_stenosis": 100.0 * ((percent or 0) >= SIGNIFICANT)}
         yield "healthy frames", case.row.dataset, scores

@@ -68,6 +68,7 @@ class Artery:
         depths = self.lumen.depths
         usual = percentile_filter(depths, 70, int(NEARBY * self.per_diameter) | 1)
         is_blank = (depths <= FAINTEST_LUMEN * usual) & (self.in_gap | ~self.lumen.is_measured)
+        is_blank |= depths <= FAINTEST_LUMEN / 3 * usual
         for gap in stretches_of(self.in_gap):
             is_blank[gap] = is_blank[gap].any()
         return is_blank

@@ -12,16 +12,17 @@ from tubemllm.biomarkers.stenosis import stretches_of
 DIP_EDGE, LEAST_DIP, LEAST_LESION = 0.1, 0.15, 0.2  # shares of the reference that are lost
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
-# A dip's depth, in standard deviations of its artery's diameters around their reference.
-STANDS_OUT, UNMISTAKABLE = 4, 15
-SCATTERS = 0.017, 0.1  # that deviation's bounds, as shares of the reference
+STANDS_OUT = 4  # standard deviations of an artery's diameters around their reference
+SCATTERS, SMOOTH = (0.01, 0.1), 0.018  # that deviation's bounds, as shares of the reference
 # The model's odds of a lesion hold at the first narrowing, and double in steps up to the second.
 NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.65, 0.15
-LISTED, POSSIBLE = 0.5, 0.1  # confidences
+FULL_SIZE = 2  # times the thinnest graded artery; the odds shrink with a thinner one
+LISTED, POSSIBLE = 0.5, 0.2  # confidences
 NOTABLE, SIGNIFICANT = 30, 50  # percent
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
 
 NO_LUMEN = "no lumen shows there, so the artery may be occluded"
+NO_WALLS = "another vessel or the picture's edge hides its walls there"
 NO_SHOULDER = "the artery narrows there, but is not seen to widen again"
 NO_REFERENCE = "too little healthy artery shows on both sides of it"
 
@@ -61,8 +62,8 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
     # A dip that straddles an end is graded where it is tightest within.
     narrowing = np.nan_to_num(artery.narrowing).clip(0) * artery.is_own
     places = (find_peaks(np.pad(narrowing, 1), prominence=LEAST_DIP)[0] - 1).tolist()
-    if np.isfinite(artery.narrowing[artery.own]).any():
-        places.append(np.nanargmax(artery.narrowing[artery.own]) + artery.own.start)
+    if len(rows := np.flatnonzero(artery.is_own & (artery.reference >= thinnest))):
+        places.append(rows[np.nan_to_num(artery.narrowing[rows], nan=-np.inf).argmax()])
     for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
         if not np.isin(places, rows).any():
             places.append(rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2])
@@ -72,12 +73,14 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         if reference < thinnest or artery.is_blank[around].any():
             continue
         is_dip = depth >= LEAST_LESION and depth * reference >= LEAST_LOSS
-        needed = STANDS_OUT if marks is None else UNMISTAKABLE
-        confidence = _probability((depth / scatter / needed) ** 6) if is_dip else 0.0
+        # Against the model's word, only a dip in an artery as smooth as a drawn one counts.
+        clearness = depth / scatter / STANDS_OUT if marks is None else SMOOTH / scatter
+        confidence = _probability(clearness**6) if is_dip else 0.0
         if marks is not None:
             mark = float(marks[around].max().clip(0, 0.99))
             doublings = (min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING
-            confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings))
+            size = np.fmin(reference / (FULL_SIZE * thinnest), 1)
+            confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings * size))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, np.array([row]), row, confidence, NO_REFERENCE))
         else:
@@ -100,6 +103,12 @@ def blanks(artery: Artery, thinnest: float) -> list[Lesion]:
         if all(np.fmax.reduce(side, initial=-1) >= thinnest for side in sides):
             found.append(Lesion(artery, rows, int(np.median(rows)), LISTED, NO_LUMEN))
     return found
+
+
+def hidden(artery: Artery) -> list[Lesion]:
+    """List the stretches whose walls do not show, in which a narrowing could lie unseen."""
+    is_hidden = artery.is_own & ~artery.lumen.is_measured & ~artery.is_blank
+    return [Lesion(artery, r, int(np.median(r)), 0, NO_WALLS) for r in stretches_of(is_hidden)]
 
 
 def steps(artery: Artery) -> list[Lesion]:

@@ -17,6 +17,7 @@ from tubemllm.domain.structures import LEFT_MAIN, RCA
 RIGHT_ANGLE = 8  # the detour that is as unlikely as a turn of 90°
 HALVING = 0.2  # of the width at a junction, in right angles
 SHARPEST_SWERVE = 0.5  # right angles squared, or 64°, for a branch that nothing names
+WIDEST_RUNG = 0.65  # of the vessels that pass its two ends
 PENALTY_SHARE = 0.25  # of those detours, which counts against a way's gain
 MARK_MARGIN = 12  # steps beside a trunk, within which a mark is the trunk's
 LONGEST_GAP = 40  # steps that an artery may go unseen beyond a tip
@@ -24,6 +25,7 @@ GAP_CONE = 35  # degrees to either side of the tip's direction
 GAP_TOLL = 2  # times the gap's length
 FURTHEST_AIM = 20  # steps from a vessel's wall, for a point that the user gives
 NEAREST_POINTS = 5  # steps
+ALIKE = 0.25  # the logarithm of two halves' widths, up to which they do not show the way of flow
 BEYOND = 7  # how far past its ends an artery is followed, for a reference diameter
 NAMED = 0.4  # the share of a name from which a point adds to that artery
 SHORTEST_TRUNK, SHORTEST_BRANCH = 3, 4  # but the left main may be as short as it is wide
@@ -61,6 +63,8 @@ class Roads:
         widest = np.percentile(self.calibres, 95)
         least, most = (share * widest for share in MAIN_SHARES)
         self.thinnest = max(THINNEST_MAIN, float(np.clip(MAIN_STEPS * graph.step, least, most)))
+
+        self._tolls = np.maximum(widest / self.calibres, 1) ** 2  # a thin short cut is no artery
 
         ahead = np.delete(np.arange(self.count), runs.last)
         along = np.column_stack([ahead, ahead + 1, 0 * ahead, 0 * ahead])
@@ -106,7 +110,7 @@ class Roads:
                 continue
             gains = (share - NAMED) * np.minimum(self.widths / self.thinnest, 1)
             seed = rows[pieces.middle[pieces.sum((gains * self.widths)[rows]).argmax()]]
-            states = self._both_ways(seed, gains, self._costs(1 + 3 * (1 - share)))
+            states = self._both_ways(seed, gains, self._costs((4 - 3 * share) * self._tolls))
             own = states % self.count
             shortest = 1 if name == LEFT_MAIN.name else SHORTEST_TRUNK
             if THINNEST_MAIN <= np.median(self.widths[own]) <= len(own) * self.graph.step / shortest:
@@ -128,7 +132,7 @@ class Roads:
             if not len(rows):
                 break
             best = pieces.sum(self.widths[rows] ** 2).argmax()
-            costs = self._smooth_costs(is_marked)
+            costs = self._smooth_costs(is_marked, self._tolls)
             states = self._both_ways(rows[pieces.middle[best]], np.where(is_free, gains, -2), costs)
             own = states % self.count
             is_seed[own] = is_seed[rows[pieces.rows(best)]] = False
@@ -156,20 +160,22 @@ class Roads:
         return (states + self.count) % (2 * self.count)
 
     def _downstream(self, states: np.ndarray) -> np.ndarray:
-        """Turn a way so that it starts with its wider half."""
-        first, second = np.array_split(self.widths[states % self.count], 2)
-        is_turned = len(second) and first.mean() < second.mean()
+        """Turn a way so that it starts with its wider half or, if they are alike, at the top."""
+        rows, half = states % self.count, (len(states) + 1) // 2
+        taper = np.log(np.median(self.widths[rows[:half]]) / np.median(self.widths[rows[-half:]]))
+        descent = unit(self.graph.points[rows[-1]] - self.graph.points[rows[0]])[1]
+        is_turned = taper + ALIKE * descent < 0
         return self._reversed(states[::-1]) if is_turned else states
 
     def _costs(self, tolls: np.ndarray) -> np.ndarray:
         """Return the cost of each link, from that of a pixel's way at each point."""
         return (self._lengths + self._penalties) * tolls[self._heads % self.count]
 
-    def _smooth_costs(self, may_jump: np.ndarray) -> np.ndarray:
+    def _smooth_costs(self, may_jump: np.ndarray, tolls: np.ndarray) -> np.ndarray:
         """Close the links that an artery would take only if something showed that it does."""
         is_closed = self._is_gap & ~may_jump[self._tails % self.count]
         is_closed |= self._swerves > SHARPEST_SWERVE
-        return np.where(is_closed, np.inf, self._lengths + self._penalties)
+        return np.where(is_closed, np.inf, self._costs(tolls))
 
     def _both_ways(self, seed: int, gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
         ahead = self._onward(seed, gains, costs, np.empty(0, int))
@@ -186,12 +192,12 @@ class Roads:
         rows, ends = states % self.count, list[np.ndarray]()
         calibre = float(np.percentile(self.widths[rows], 75))
         gains = np.minimum(self.widths / calibre, 1)
-        costs = self._smooth_costs(np.zeros(self.count, bool))
+        costs = self._smooth_costs(np.zeros(self.count, bool), np.maximum(calibre / self.calibres, 1))
         for state in (self._reversed(states[0]), states[-1]):
             used = np.concatenate([rows, *ends])
             if ends and is_free is not None:
                 used = np.append(used, np.flatnonzero(~is_free))
-            way = self._onward(state, gains, costs, used, (BEYOND + RIGHT_ANGLE) * calibre)
+            way = self._onward(state, gains, costs, used, (2 * BEYOND + RIGHT_ANGLE) * calibre)
             ends.append(way[1 : int(BEYOND * calibre / self.graph.step)] % self.count)
         before, after = ends
         own = slice(len(before), len(before) + len(rows))
@@ -252,6 +258,13 @@ class Roads:
         pairs = [pair for arms in meeting.values() for pair in permutations(arms, 2)]
         come, go = np.array(pairs, int).reshape(-1, 2).T
         swerves = _swerve(-(directions[come] * directions[go]).sum(1), widths[come] / widths[go])
+        # A thin segment that meets a passing vessel at both ends only lies across the two.
+        passing = np.zeros(len(self.graph.degrees))
+        nodes, is_smooth = self.graph.ends.ravel(), swerves < SHARPEST_SWERVE
+        np.maximum.at(passing, nodes[come[is_smooth]], np.minimum(widths[come], widths[go])[is_smooth])
+        calibres = self.calibres[self.graph.runs.first, None]
+        is_rung = (calibres < WIDEST_RUNG * passing[self.graph.ends]).all(1)
+        swerves += is_rung[come // 2] | is_rung[go // 2]
         return np.column_stack([self._reversed(entries[come]), entries[go], swerves, 0 * go])
 
     def _gaps(self) -> np.ndarray:

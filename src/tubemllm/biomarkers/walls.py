@@ -27,6 +27,8 @@ WANDER = 0.45  # a wall's mean move from one section to the next
 WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another vessel too
 LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
 DARK_SHARE = 0.9
+NEARBY = 41  # sections, over which the light beside an artery is taken
+THINNEST_SEEN = 2  # a lumen without two edges is only a guess below this width
 SEEN = 0.4  # of a full edge
 LONGEST_HIDDEN = 1.5  # diameters over which both walls may be hidden
 
@@ -78,7 +80,7 @@ def lumen_in_mask(
     `mask` is 0 or 255. With `grey`, in which vessels are dark, the mask only guides the walls,
     and not even that `in_gap`.
     """
-    from scipy.ndimage import percentile_filter
+    from scipy.ndimage import maximum_filter, percentile_filter
 
     stride, radius = stride_of(mask.shape), float(np.percentile(radii, 75))
     axis, normals = axis_of(points, radius / stride + 2)
@@ -91,7 +93,8 @@ def lumen_in_mask(
     inner = np.minimum(inner, usual - stride)
     if grey is not None:
         inner, outer = np.where(in_gap, 0, inner), np.where(in_gap, usual, outer)
-        return trace_lumen(grey, axis, normals, inner, outer + stride / 2)
+        is_joint = maximum_filter(~(drawn + shift < outer + 2 * stride).all(0), 5) & (radii >= 0.8 * usual)
+        return trace_lumen(grey, axis, normals, inner, outer + stride / 2, is_joint)
     walls, edges, depths = _walls(255 - mask // 2, axis, normals, inner, outer)
     is_own = drawn + shift < walls + 1.5 * stride
     walls = np.where(is_own, drawn + shift, walls)
@@ -101,18 +104,22 @@ def lumen_in_mask(
 
 
 def trace_lumen(
-    grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray
+    grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray, is_joint: np.ndarray | bool = False
 ) -> Lumen:
-    """Trace a dark tube. Its walls are expected from `inner` to `outer`, each [side, section]."""
+    """Trace a dark tube. Its walls are expected from `inner` to `outer`, each [side, section].
+
+    No tube is fitted in a joint, where another vessel is known to lie beside it.
+    """
     walls, edges, depths = _walls(grey, axis, normals, inner, outer)
     centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
     apart = np.maximum(walls.sum(0), 1)
     fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
-    diameters = apart * _correction(fitted, apart, edges.min(0), stride_of(grey.shape))
+    diameters = apart * _correction(fitted, apart, np.where(is_joint, 0, edges.min(0)), stride_of(grey.shape))
     # Blur pales a lumen as it widens it, so one that is still dark is about as wide as it looks.
     darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
     diameters = np.maximum(diameters, DARK_SHARE * darkness * apart)
-    return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths)
+    is_guessed = (edges.min(0) < SEEN) & (apart < THINNEST_SEEN * stride_of(grey.shape))
+    return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths * ~is_guessed)
 
 
 def _correction(
@@ -139,6 +146,8 @@ def _walls(
     grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each wall's distance from the axis and its clearness, and the shadow's depth."""
+    from scipy.ndimage import median_filter
+
     stride, widest = stride_of(grey.shape), float(outer.max())
     pitch = max(stride / 2, widest / 30)
     half = int((widest + 4 * stride) / pitch)
@@ -148,7 +157,9 @@ def _walls(
     light = np.stack([light[:, ::-1], light])  # [side, section, place], each side outwards
     slopes = np.gradient(light, axis=2)
 
-    beyond = np.maximum(places - outer[..., None], 0) / stride
+    # Near the opposite wall, an edge that faces this way is a neighbouring vessel's.
+    across = np.maximum(-places - outer[::-1, :, None] / 2, 0)
+    beyond = (np.maximum(places - outer[..., None], 0) + 2 * across) / stride
     within = np.maximum(inner[..., None] - places, 0) / stride
     prior = -OUTER_WEIGHT * beyond - np.minimum(INNER_WEIGHT * within, MOST_INNER)
     steepest = (slopes * np.exp(-beyond / 2)).max(2).clip(1e-5)
@@ -162,8 +173,12 @@ def _walls(
 
     is_inside = np.cumsum(belief[1], 1) + np.cumsum(belief[0], 1)[:, ::-1] < 1.2
     darkest = np.where(is_inside, light[1], np.inf).min(1).clip(max=at(light).min(0))
-    depths = at(light, round(2.5 * stride / pitch)).mean(0) - darkest
-    return belief @ places, at(edges), depths
+    beside = at(light, round(2.5 * stride / pitch)).mean(0)
+    beside = np.maximum(beside, median_filter(beside, NEARBY, mode="nearest"))  # past a crossing
+    walls = belief @ places
+    ends = axis + (SIDES * walls)[..., None] * normals
+    is_in_view = ((ends > 0) & (ends < np.array(grey.shape[::-1]) - 1)).all((0, 2))
+    return walls, at(edges) * is_in_view, beside - darkest
 
 
 def _posterior(likelihoods: np.ndarray, pitch: float) -> np.ndarray:

@@ -190,7 +190,8 @@ class _Search:
         (artery,) = self._traced()
         places = lesions.candidates(artery, None, 0)
         dips = [each for each in places if each.confidence > 0]  # however doubtful
-        listed = lesions.believed([*dips, *lesions.blanks(artery, 0), *lesions.steps(artery)], 0)
+        ungraded = *lesions.blanks(artery, 0), *lesions.steps(artery), *lesions.hidden(artery)
+        listed = lesions.believed([*dips, *ungraded], 0)
         tightest = lesions.best_guess(places, False)
         return Findings([artery], listed, TOO_SMALL, has_names, tightest, is_chosen=True)
 
