@@ -128,6 +128,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--save-retest", type=Path, metavar="JSON", help="keep every column's repeatability"
     )
     evaluate.add_argument("--cine", type=Path, metavar="FILE", help="for the task cine")
+    evaluate.add_argument("--constant-transformer", action="store_true", help="an ablation")
     evaluate.add_argument("--model", help=MODEL_HELP)
 
     benchmark = command("benchmark", "benchmark", "train the baselines, and compare all methods")
