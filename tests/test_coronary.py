@@ -49,7 +49,20 @@ def test_a_list_gives_each_image_its_points_and_catheter(files, tmp_path):
     def run(header, *rows):
         lines = [f"path;mask;{header}", *(f"frame.png;mask.png;{row}" for row in rows)]
         (tmp_path / "list.csv").write_text("\n".join(lines))
-        return main("measure list.csv --modality xray --spacing 0.3mm --workers 1 -o out".split())
+        return main(
+            [
+                "measure",
+                "list.csv",
+                "--modality",
+                "xray",
+                "--spacing",
+                "0.3mm",
+                "--workers",
+                "1",
+                "-o",
+                "out",
+            ]
+        )
 
     rows = "60,120 200,137;6F 70,38 180,38", "(30, 124), (90, 119);", "60;"
     assert run("between;Catheter calibration", *rows) == 1

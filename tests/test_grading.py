@@ -68,9 +68,25 @@ def test_saved_masks_give_the_same_values_and_corrected_ones_count(own):
     assert main(["measure", "photos", "-o", "again", *saved]) == 0
     assert table("again/results.csv") == [first | {"given": "arteries veins disc"}]
 
-    assert main(["measure", "photos", "-o", "again", "--arteries", "out/veins", "--veins", "out/arteries"]) == 0
+    assert (
+        main(
+            [
+                "measure",
+                "photos",
+                "-o",
+                "again",
+                "--arteries",
+                "out/veins",
+                "--veins",
+                "out/arteries",
+            ]
+        )
+        == 0
+    )
     (swapped,) = table("again/results.csv")
-    assert float(swapped["vein_calibre_px"]) == pytest.approx(float(first["artery_calibre_px"]), rel=0.02)
+    assert float(swapped["vein_calibre_px"]) == pytest.approx(
+        float(first["artery_calibre_px"]), rel=0.02
+    )
     assert "the arteries in 1 image" in Path("again/methods.txt").read_text("utf-8")
     assert main(["measure", "photos", "-o", "out", *saved]) == 2  # it would overwrite them
 
@@ -101,7 +117,9 @@ def test_a_list_gives_corrections_and_its_summary_starts_with_its_ids(own, fovea
     assert (without_disc["status"], without_disc["avr"], failed["status"]) == ("ok", "", "failed")
     assert len(other) < 40
     assert not {"max_stenosis_percent", "crae_um"} & set(other)
-    described = {row["column"]: row for row in table("out/dictionary.csv") if row["in_summary"] == "True"}
+    described = {
+        row["column"]: row for row in table("out/dictionary.csv") if row["in_summary"] == "True"
+    }
     assert set([*other][[*other].index("quality") + 1 :]) <= set(described)
     assert 0 < float(described["avr"]["retest_icc"]) <= 1
     assert "Of 4 images, 3 fundus photographs" in Path("out/methods.txt").read_text("utf-8")

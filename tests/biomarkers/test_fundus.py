@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 from biomarkers.tubes import line, mask_of, placed, straight, wave
-from tubemllm.biomarkers.equivalents import knudtson
 
 from tubemllm import TubeMLLM
 from tubemllm.benchmark.biomarkers import rotated
 from tubemllm.biomarkers import measure_fundus
+from tubemllm.biomarkers.equivalents import knudtson
 from tubemllm.imaging.spacing import Spacing, parse_spacing
 
 SIZE, RADIUS = 420, 36

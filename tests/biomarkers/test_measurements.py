@@ -26,6 +26,7 @@ from tubemllm.imaging.spacing import Spacing, parse_spacing
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SPACING = parse_spacing("0.2mm")
 FORK = mask_of(fork(70, (10, 8, 8)), degrees=20)
+REGION = r"(zone_._(?!in_view)|etdrs_\w+?_(temporal_|nasal_)?)?(superior_|inferior_)?"
 SIZES = ("density", "calibre", "length", "diameter", "crae_px", "crve_px", "avr", "radius")
 
 
@@ -97,8 +98,8 @@ def test_the_docs_define_every_column():
     text = (Path(__file__).parents[2] / "docs" / "biomarkers.md").read_text("utf-8")
     text += (Path(__file__).parents[2] / "docs" / "coronary.md").read_text("utf-8")
     for column in (*COLUMNS, *SEGMENT_COLUMNS, *biomarkers.LESION_COLUMNS):
-        plain = re.sub(r"^(zone_._(?!in_view))?(artery_|vein_)?", "", column)
-        assert f"`{re.sub('_[um]m$', '_px', plain)}`" in text
+        plain = re.sub(f"^{REGION}(artery_|vein_)?", "", column)
+        assert f"`{re.sub('_([um]m|df)$', '_px', plain)}`" in text
 
 
 def test_the_dictionary_says_which_modality_has_each_column():

@@ -95,7 +95,9 @@ def test_segments_run_away_from_the_disc_and_know_their_vessel():
     tree = mask_of([(trunk, 9), (line(90, trunk[400], 130), 4)], SIZE)
     found = measure_fundus(tree, disc=circle(RADIUS, (120, 0)))
     (root,) = (row for row in found.segments if row["parent_segment"] is None)
-    twig, onward = sorted((r for r in found.segments if r is not root), key=lambda r: r["calibre_px"])
+    twig, onward = sorted(
+        (r for r in found.segments if r is not root), key=lambda r: r["calibre_px"]
+    )
     assert twig["parent_segment"] == onward["parent_segment"] == root["segment"]
     assert twig["from_node"] == onward["from_node"] == root["to_node"]
     assert onward["vessel"] == root["vessel"] != twig["vessel"]
@@ -131,7 +133,11 @@ def test_the_foveas_side_outweighs_the_models_word(eye, fovea, right_eye, expect
 
 @pytest.mark.parametrize(
     ("disc", "fovea", "expected"),
-    [((0, 0), (160, 0), "disc"), ((-160, 0), (0, 0), "macula"), ((-80, 160), (80, 160), "periphery")],
+    [
+        ((0, 0), (160, 0), "disc"),
+        ((-160, 0), (0, 0), "macula"),
+        ((-80, 160), (80, 160), "periphery"),
+    ],
 )
 def test_what_a_photograph_is_centred_on(eye, disc, fovea, expected):
     found = measure_fundus(eye["vessels"], disc=circle(RADIUS, disc), fovea=placed(fovea, SIZE))
@@ -143,7 +149,9 @@ def test_etdrs_regions_and_sparsity():
     for row in range(4):
         stripes[8 + row :: 20] = True
     landmarks = {"disc": circle(RADIUS, DISC), "fovea": placed(FOVEA, SIZE)}
-    assert measure_fundus(stripes, **landmarks).values["sparsity"] == pytest.approx(5 / 160, rel=0.1)
+    assert measure_fundus(stripes, **landmarks).values["sparsity"] == pytest.approx(
+        5 / 160, rel=0.1
+    )
     stripes[SIZE // 2 :] = False
     found = measure_fundus(stripes, **landmarks).values
     assert found["etdrs_outer_superior_density"] == pytest.approx(0.2, abs=0.02)

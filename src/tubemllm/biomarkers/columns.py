@@ -244,7 +244,7 @@ LESION_COLUMNS = tuple(LESION_DICTIONARY)
 MAIN = {
     FUNDUS.name: (
         *("detected_eye", "centred_on", "avr", "crae_px", "crve_px", "tortuosity"),
-        *("artery_tortuosity", "vein_tortuosity", "density", "artery_density", "vein_density"),
+        *("artery_tortuosity", "density", "artery_density", "vein_density"),
         *("fractal_dimension", "sparsity", "temporal_angle_deg", "disc_fovea_distance_px"),
     ),
     XRAY.name: (

@@ -100,7 +100,9 @@ def measure_temporal_angles(trees: Trees, landmarks: Landmarks) -> Readings:
             met = ring.met_by(radius)
             if sides := _arcades(met, bearings[met]):
                 # Two vessels of nearly one width share the say, so that noise cannot pick one.
-                above, below = (np.average(bearings[s], weights=ring.widths[s] ** DOMINANCE) for s in sides)
+                above, below = (
+                    np.average(bearings[s], weights=ring.widths[s] ** DOMINANCE) for s in sides
+                )
                 angles.append(np.degrees(above - below))
         readings[f"{kind}_temporal_angle_deg"] = (
             _middle(angles)

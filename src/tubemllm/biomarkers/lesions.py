@@ -1,7 +1,7 @@
 """Which narrowings are lesions: the model says where one is, and the image how tight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -65,7 +65,9 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         places.append(np.nanargmax(artery.narrowing[artery.own]) + artery.own.start)
     for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
         if not np.isin(places, rows).any():
-            places.append(rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2])
+            places.append(
+                rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2]
+            )
     found, scatter = [], _scatter(artery)
     for row in dict.fromkeys(places):
         depth, reference, around = narrowing[row], artery.reference[row], _around(artery, row)

@@ -109,7 +109,11 @@ class Roads:
             states = self._both_ways(seed, gains, self._costs(1 + 3 * (1 - share)))
             own = states % self.count
             shortest = 1 if name == LEFT_MAIN.name else SHORTEST_TRUNK
-            if THINNEST_MAIN <= np.median(self.widths[own]) <= len(own) * self.graph.step / shortest:
+            if (
+                THINNEST_MAIN
+                <= np.median(self.widths[own])
+                <= len(own) * self.graph.step / shortest
+            ):
                 routes[name] = self._continued(self._downstream(states), name)
                 is_free[own] = False
         return [routes[name] for name in shares if name in routes]
