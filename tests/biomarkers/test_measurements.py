@@ -26,6 +26,7 @@ from tubemllm.imaging.spacing import Spacing, parse_spacing
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SPACING = parse_spacing("0.2mm")
 FORK = mask_of(fork(70, (10, 8, 8)), degrees=20)
+REGION = r"(zone_._(?!in_view)|etdrs_\w+?_(temporal_|nasal_)?)?(superior_|inferior_)?"
 SIZES = ("density", "calibre", "length", "diameter", "crae_px", "crve_px", "avr", "radius")
 
 
@@ -43,7 +44,9 @@ def require_well_formed(found):
         json.dumps(row, allow_nan=False)
         for column, value in row.items():
             if isinstance(value, float) and not re.search("[xy]_px", column):
-                assert value > 0 if any(size in column for size in SIZES) else value >= 0, column
+                may_be_bare = re.search("etdrs|erior|tortuosity", column) and "density" in column
+                is_size = any(size in column for size in SIZES) and not may_be_bare
+                assert value > 0 if is_size else value >= 0, column
     json.dumps(found.lesions, allow_nan=False)
     assert all(set(row) <= set(SEGMENT_COLUMNS) for row in found.segments)
     assert nx.parse_graphml(found.graphml()).number_of_edges() == len(found.segments)
@@ -62,9 +65,10 @@ def test_any_mask_gives_well_formed_results(seed, height, width, from_image):
         "widths_from_image": from_image,
     }
     disc = cv2.circle(np.zeros(shape, np.uint8), points[2].astype(int).tolist(), 6, 1, -1)
+    fovea = (points[2, 0] + rng.choice([-25, 25]), points[2, 1]) if width > 50 else None
     kinds = {"arteries": blobs(rng, shape), "veins": rng.random((5, 7))}
     results = [
-        measure_fundus(mask, disc=disc, **kinds, **common),
+        measure_fundus(mask, disc=disc, fovea=fovea, **kinds, **common),
         measure_xray(mask, **common),
         measure_xray(mask, between=points[:2], **common),
     ]
@@ -94,8 +98,8 @@ def test_the_docs_define_every_column():
     text = (Path(__file__).parents[2] / "docs" / "biomarkers.md").read_text("utf-8")
     text += (Path(__file__).parents[2] / "docs" / "coronary.md").read_text("utf-8")
     for column in (*COLUMNS, *SEGMENT_COLUMNS, *biomarkers.LESION_COLUMNS):
-        plain = re.sub(r"^(zone_._(?!in_view))?(artery_|vein_)?", "", column)
-        assert f"`{re.sub('_[um]m$', '_px', plain)}`" in text
+        plain = re.sub(f"^{REGION}(artery_|vein_)?", "", column)
+        assert f"`{re.sub('_([um]m|df)$', '_px', plain)}`" in text
 
 
 def test_the_dictionary_says_which_modality_has_each_column():

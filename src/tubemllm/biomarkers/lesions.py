@@ -1,7 +1,7 @@
 """Which narrowings are lesions: the model says where one is, and the image how tight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.stenosis import stretches_of
 
 DIP_EDGE, LEAST_DIP, LEAST_LESION = 0.1, 0.15, 0.2  # shares of the reference that are lost
+LEAST_AT_JOINT = 0.25  # where another vessel's edges can mislead a wall
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
 STANDS_OUT = 4  # standard deviations of an artery's diameters around their reference
@@ -57,18 +58,9 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
     `marks` is the model's probability of a lesion at each point. Without it, a dip is believed as
     far as it stands out from the rest of the artery.
     """
-    from scipy.signal import find_peaks
-
-    # A dip that straddles an end is graded where it is tightest within.
-    narrowing = np.nan_to_num(artery.narrowing).clip(0) * artery.is_own
-    places = (find_peaks(np.pad(narrowing, 1), prominence=LEAST_DIP)[0] - 1).tolist()
-    if len(rows := np.flatnonzero(artery.is_own & (artery.reference >= thinnest))):
-        places.append(rows[np.nan_to_num(artery.narrowing[rows], nan=-np.inf).argmax()])
-    for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
-        if not np.isin(places, rows).any():
-            places.append(rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2])
+    narrowing = np.nan_to_num(artery.narrowing).clip(0)
     found, scatter = [], _scatter(artery)
-    for row in dict.fromkeys(places):
+    for row in _places(artery, marks, thinnest):
         depth, reference, around = narrowing[row], artery.reference[row], _around(artery, row)
         if reference < thinnest or artery.is_blank[around].any():
             continue
@@ -86,6 +78,26 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         else:
             found.append(Lesion(artery, dip_around(artery, row), row, confidence))
     return found
+
+
+def _places(artery: Artery, marks: np.ndarray | None, thinnest: float) -> list[int]:
+    from scipy.ndimage import maximum_filter
+
+    # A dip that straddles an end is graded where it is tightest within.
+    narrowing = np.where(artery.is_own, np.nan_to_num(artery.narrowing, nan=-1), -1)
+    span = int(2 * artery.per_diameter) | 1
+    is_clear = ~maximum_filter(artery.lumen.is_joint, span // 2 + 1)
+    is_dip = narrowing >= np.where(is_clear, LEAST_DIP, LEAST_AT_JOINT)
+    places = np.flatnonzero(is_dip & (narrowing == maximum_filter(narrowing, span))).tolist()
+    for is_allowed in (is_clear, True):
+        if len(rows := np.flatnonzero(is_allowed & (narrowing > -1) & (artery.reference >= thinnest))):
+            places.append(rows[narrowing[rows].argmax()])
+            break
+    for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
+        if not np.isin(places, rows).any():
+            row = rows[narrowing[rows].argmax()]
+            places.append(row if narrowing[row] > -1 else rows[len(rows) // 2])
+    return [*dict.fromkeys(places)]
 
 
 def dip_around(artery: Artery, row: int) -> np.ndarray:
@@ -151,9 +163,12 @@ def best_guess(found: Sequence[Lesion], is_judged: bool) -> Lesion | None:
 
 
 def _is_same(lesion: Lesion, other: Lesion) -> bool:
-    """Tell whether a lesion lies within a diameter of a tighter one, as where two arteries meet."""
+    """Tell whether a lesion is part of a tighter one, or the same seen from another artery."""
     if lesion.ungraded == NO_LUMEN and other.ungraded != NO_LUMEN:
         return False
+    if lesion.artery is other.artery and not (lesion.ungraded or other.ungraded):
+        first, last = sorted((lesion.tightest, other.tightest))
+        return not (100 * lesion.artery.narrowing[first:last] < lesion.percent / 2).any()
     nearest = norm(other.artery.lumen.centres[other.rows] - lesion.place).min()
     return bool(nearest < other.artery.calibre)
 

@@ -28,7 +28,9 @@ WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another v
 LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
 DARK_SHARE = 0.9
 NEARBY = 41  # sections, over which the light beside an artery is taken
-THINNEST_SEEN = 2  # a lumen without two edges is only a guess below this width
+THINNEST_UNPINCHED = 0.8  # of that radius, for a joint's own to be no lesion's
+NOISY = 0  # times the noise; edges that are no steeper count half
+SEEN = 2  # a lumen without two edges is only a guess below this width
 SEEN = 0.4  # of a full edge
 LONGEST_HIDDEN = 1.5  # diameters over which both walls may be hidden
 
@@ -42,6 +44,7 @@ class Lumen:
     diameters: np.ndarray  # in pixels, also where they are only carried over from both sides
     edges: np.ndarray  # [side, section]: how clear each wall is, where 1 is usual for the artery
     depths: np.ndarray  # of the shadow, as the logarithm of the light beside it over that within
+    is_joint: np.ndarray  # where another vessel is known to lie against it
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -91,35 +94,42 @@ def lumen_in_mask(
     outer = np.fmin(drawn + shift, np.maximum(WIDEST_BULGE * usual, radii + shift))
     inner = np.fmin(drawn, radii) + shift - stride
     inner = np.minimum(inner, usual - stride)
+    is_joint = maximum_filter(~(drawn + shift < outer + 2 * stride).all(0), 5)
     if grey is not None:
         inner, outer = np.where(in_gap, 0, inner), np.where(in_gap, usual, outer)
-        is_joint = maximum_filter(~(drawn + shift < outer + 2 * stride).all(0), 5) & (radii >= 0.8 * usual)
+        is_joint &= radii >= UNPINCHED * usual
         return trace_lumen(grey, axis, normals, inner, outer + stride / 2, is_joint)
     walls, edges, depths = _walls(255 - mask // 2, axis, normals, inner, outer)
     is_own = drawn + shift < walls + 1.5 * stride
     walls = np.where(is_own, drawn + shift, walls)
-    diameters = _smooth(np.maximum(walls.sum(0), 0.5), 1)
-    centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
-    return Lumen(centres, normals, diameters, np.maximum(edges, is_own), depths * ~in_gap)
+    diameters, edges = _smooth(np.maximum(walls.sum(0), 0.5), 1), np.maximum(edges, is_own)
+    return Lumen(_midway(axis, normals, walls), normals, diameters, edges, depths * ~in_gap, is_joint)
 
 
 def trace_lumen(
-    grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray, is_joint: np.ndarray | bool = False
+    grey: np.ndarray,
+    axis: np.ndarray,
+    normals: np.ndarray,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    is_joint: np.ndarray | None = None,
 ) -> Lumen:
-    """Trace a dark tube. Its walls are expected from `inner` to `outer`, each [side, section].
-
-    No tube is fitted in a joint, where another vessel is known to lie beside it.
-    """
+    """Trace a dark tube. Its walls are expected from `inner` to `outer`, each [side, section]."""
     walls, edges, depths = _walls(grey, axis, normals, inner, outer)
-    centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
-    apart = np.maximum(walls.sum(0), 1)
-    fitted = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
-    diameters = apart * _correction(fitted, apart, np.where(is_joint, 0, edges.min(0)), stride_of(grey.shape))
+    centres, apart = _midway(axis, normals, walls), np.maximum(walls.sum(0), 1)
+    is_joint = np.zeros(len(axis), bool) if is_joint is None else is_joint
+    stride, clearness = stride_of(grey.shape), edges.min(0)
+    fitted, _ = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
+    diameters = apart * _correction(fitted, apart, clearness * ~is_joint, stride)
     # Blur pales a lumen as it widens it, so one that is still dark is about as wide as it looks.
     darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
-    diameters = np.maximum(diameters, DARK_SHARE * darkness * apart)
-    is_guessed = (edges.min(0) < SEEN) & (apart < THINNEST_SEEN * stride_of(grey.shape))
-    return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths * ~is_guessed)
+    diameters = np.maximum(diameters, DARK_SHARE * darkness * apart).clip(0.5)
+    is_guessed = (clearness < SEEN) & (apart < THINNEST_SEEN * stride)
+    return Lumen(centres, normals, diameters, edges, depths * ~is_guessed, is_joint)
+
+
+def _midway(axis: np.ndarray, normals: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    return axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
 
 
 def _correction(
@@ -166,7 +176,9 @@ def _walls(
     usual = _smooth(steepest.mean(0), 20)
     full = np.maximum(_smooth(steepest.mean(0), 2), FAINTEST_EDGE * usual)
     edges = slopes / full[:, None]
-    belief = _posterior(np.exp(prior + EDGE_WEIGHT * 2 * np.tanh(edges / 2)), pitch / stride)
+    noise = np.median(abs(slopes[1] - cv2.GaussianBlur(slopes[1], (1, 0), 0, None, 4))) / 0.6745
+    weights = EDGE_WEIGHT / (1 + (NOISY * noise / usual[:, None]) ** 2)
+    belief = _posterior(np.exp(prior + weights * 2 * np.tanh(edges / 2)), pitch / stride)
 
     def at(values: np.ndarray, offset: int = 0) -> np.ndarray:
         return (belief * np.roll(values, -offset, 2)).sum(2)
