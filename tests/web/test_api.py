@@ -85,6 +85,10 @@ def test_a_cine_has_frames_a_spacing_and_a_profile(client, cine):
     assert found["values"]["max_stenosis_percent"] == pytest.approx(50, abs=8)
     assert found["values"]["reference_diameter_mm"] == pytest.approx(3, abs=0.3)
     assert found["profiles"][0]["distances"][-1] == pytest.approx(160, abs=4)
+    assert found["lesions"][0]["stenosis_percent"] == found["values"]["max_stenosis_percent"]
+    scaled = client.post(opened["id"], "measure", catheter=[9, [30, 128], [95, 128]]).json
+    assert scaled["spacing"]["source"] == "catheter"
+    assert scaled["pixel_mm"] == pytest.approx(found["pixel_mm"], rel=0.1)  # the artery is 3 mm
 
 
 def test_a_break_is_found_and_mended(client, cine):

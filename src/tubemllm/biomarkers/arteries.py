@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from tubemllm.biomarkers.curves import norm
+from tubemllm.biomarkers.curves import Runs, norm
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.routes import Route
 from tubemllm.biomarkers.stenosis import points_per_diameter, reference_line, stretches_of
 from tubemllm.biomarkers.walls import Lumen, evenly_spaced, lumen_in_mask, stride_of
 
 FAINTEST_LUMEN = 0.2  # of the depth of the artery's shadow nearby
+LEAST_DIP = 0.15  # of the reference
 NEARBY = 10  # diameters
 
 
@@ -74,7 +75,7 @@ class Artery:
         return is_blank
 
     @cached_property
-    def diameters(self) -> np.ndarray:
+    def _traced(self) -> np.ndarray:
         from scipy.ndimage import maximum_filter
 
         # The picture's blur spoils the sections next to a blank one.
@@ -83,7 +84,18 @@ class Artery:
 
     @cached_property
     def reference(self) -> np.ndarray:
-        return reference_line(self.lumen.distances, self.diameters)
+        return reference_line(self.lumen.distances, self._traced)
+
+    @cached_property
+    def diameters(self) -> np.ndarray:
+        """NaN where none shows. They are averaged except in dips, as noise would make some."""
+        loss, diameters = 1 - self._traced / self.reference, self._traced.copy()
+        rows, dips = Runs.within(loss > 0)
+        is_plain = np.isfinite(diameters)
+        is_plain[rows] = (dips.max(loss[rows]) < LEAST_DIP)[dips.owner] if len(rows) else False
+        rows, stretches = Runs.within(is_plain & np.isfinite(loss))
+        diameters[rows] = stretches.smooth(diameters[rows], self.per_diameter / 2)
+        return diameters
 
     @cached_property
     def narrowing(self) -> np.ndarray:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tubemllm.biomarkers.arteries import Artery
+from tubemllm.biomarkers.arteries import LEAST_DIP, Artery
 from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.stenosis import stretches_of
 
-DIP_EDGE, LEAST_DIP, LEAST_LESION = 0.1, 0.15, 0.2  # shares of the reference that are lost
+DIP_EDGE, LEAST_LESION = 0.1, 0.2  # shares of the reference that are lost
 LEAST_AT_JOINT = 0.25  # where another vessel's edges can mislead a wall
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
@@ -90,7 +90,9 @@ def _places(artery: Artery, marks: np.ndarray | None, thinnest: float) -> list[i
     is_dip = narrowing >= np.where(is_clear, LEAST_DIP, LEAST_AT_JOINT)
     places = np.flatnonzero(is_dip & (narrowing == maximum_filter(narrowing, span))).tolist()
     for is_allowed in (is_clear, True):
-        if len(rows := np.flatnonzero(is_allowed & (narrowing > -1) & (artery.reference >= thinnest))):
+        if len(
+            rows := np.flatnonzero(is_allowed & (narrowing > -1) & (artery.reference >= thinnest))
+        ):
             places.append(rows[narrowing[rows].argmax()])
             break
     for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):

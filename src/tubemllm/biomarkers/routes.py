@@ -196,7 +196,9 @@ class Roads:
         rows, ends = states % self.count, list[np.ndarray]()
         calibre = float(np.percentile(self.widths[rows], 75))
         gains = np.minimum(self.widths / calibre, 1)
-        costs = self._smooth_costs(np.zeros(self.count, bool), np.maximum(calibre / self.calibres, 1))
+        costs = self._smooth_costs(
+            np.zeros(self.count, bool), np.maximum(calibre / self.calibres, 1)
+        )
         for state in (self._reversed(states[0]), states[-1]):
             used = np.concatenate([rows, *ends])
             if ends and is_free is not None:
@@ -265,7 +267,9 @@ class Roads:
         # A thin segment that meets a passing vessel at both ends only lies across the two.
         passing = np.zeros(len(self.graph.degrees))
         nodes, is_smooth = self.graph.ends.ravel(), swerves < SHARPEST_SWERVE
-        np.maximum.at(passing, nodes[come[is_smooth]], np.minimum(widths[come], widths[go])[is_smooth])
+        np.maximum.at(
+            passing, nodes[come[is_smooth]], np.minimum(widths[come], widths[go])[is_smooth]
+        )
         calibres = self.calibres[self.graph.runs.first, None]
         is_rung = (calibres < WIDEST_RUNG * passing[self.graph.ends]).all(1)
         swerves += is_rung[come // 2] | is_rung[go // 2]

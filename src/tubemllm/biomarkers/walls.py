@@ -26,11 +26,11 @@ OUTER_WEIGHT, INNER_WEIGHT, MOST_INNER = 0.7, 0.3, 1.0  # log-odds for each stri
 WANDER = 0.45  # a wall's mean move from one section to the next
 WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another vessel too
 LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
-DARK_SHARE = 0.9
+DARK_SHARE = 0.9  # of the edges' distance: the least diameter of a lumen that has not paled
 NEARBY = 41  # sections, over which the light beside an artery is taken
-THINNEST_UNPINCHED = 0.8  # of that radius, for a joint's own to be no lesion's
-NOISY = 0  # times the noise; edges that are no steeper count half
-SEEN = 2  # a lumen without two edges is only a guess below this width
+UNPINCHED = 0.8  # of the radius nearby; where the mask is thinner, a joint may be a lesion too
+NOISY = 6  # times the noise; edges that are no steeper count half
+THINNEST_SEEN = 2  # a lumen without two edges is only a guess below this width
 SEEN = 0.4  # of a full edge
 LONGEST_HIDDEN = 1.5  # diameters over which both walls may be hidden
 
@@ -103,7 +103,9 @@ def lumen_in_mask(
     is_own = drawn + shift < walls + 1.5 * stride
     walls = np.where(is_own, drawn + shift, walls)
     diameters, edges = _smooth(np.maximum(walls.sum(0), 0.5), 1), np.maximum(edges, is_own)
-    return Lumen(_midway(axis, normals, walls), normals, diameters, edges, depths * ~in_gap, is_joint)
+    return Lumen(
+        _midway(axis, normals, walls), normals, diameters, edges, depths * ~in_gap, is_joint
+    )
 
 
 def trace_lumen(
