@@ -1,27 +1,29 @@
 """Which narrowings are lesions: the model says where one is, and the image how tight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tubemllm.biomarkers.arteries import Artery
+from tubemllm.biomarkers.arteries import LEAST_DIP, Artery
 from tubemllm.biomarkers.curves import norm
 from tubemllm.biomarkers.stenosis import stretches_of
 
-DIP_EDGE, LEAST_DIP, LEAST_LESION = 0.1, 0.15, 0.2  # shares of the reference that are lost
+DIP_EDGE, LEAST_LESION = 0.1, 0.2  # shares of the reference that are lost
+LEAST_AT_JOINT = 0.25  # where another vessel's edges can mislead a wall
 MARK_EDGE = 0.25  # the model's probability at the ends of what it marks
 LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fit by more
-# A dip's depth, in standard deviations of its artery's diameters around their reference.
-STANDS_OUT, UNMISTAKABLE = 4, 15
-SCATTERS = 0.017, 0.1  # that deviation's bounds, as shares of the reference
+STANDS_OUT = 4  # standard deviations of an artery's diameters around their reference
+SCATTERS, SMOOTH = (0.01, 0.1), 0.018  # that deviation's bounds, as shares of the reference
 # The model's odds of a lesion hold at the first narrowing, and double in steps up to the second.
 NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.65, 0.15
-LISTED, POSSIBLE = 0.5, 0.1  # confidences
+FULL_SIZE = 2  # times the thinnest graded artery; the odds shrink with a thinner one
+LISTED, POSSIBLE = 0.5, 0.2  # confidences
 NOTABLE, SIGNIFICANT = 30, 50  # percent
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
 
 NO_LUMEN = "no lumen shows there, so the artery may be occluded"
+NO_WALLS = "another vessel or the picture's edge hides its walls there"
 NO_SHOULDER = "the artery narrows there, but is not seen to widen again"
 NO_REFERENCE = "too little healthy artery shows on both sides of it"
 
@@ -56,33 +58,48 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
     `marks` is the model's probability of a lesion at each point. Without it, a dip is believed as
     far as it stands out from the rest of the artery.
     """
-    from scipy.signal import find_peaks
-
-    # A dip that straddles an end is graded where it is tightest within.
-    narrowing = np.nan_to_num(artery.narrowing).clip(0) * artery.is_own
-    places = (find_peaks(np.pad(narrowing, 1), prominence=LEAST_DIP)[0] - 1).tolist()
-    if np.isfinite(artery.narrowing[artery.own]).any():
-        places.append(np.nanargmax(artery.narrowing[artery.own]) + artery.own.start)
-    for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
-        if not np.isin(places, rows).any():
-            places.append(rows[narrowing[rows].argmax() if narrowing[rows].any() else len(rows) // 2])
+    narrowing = np.nan_to_num(artery.narrowing).clip(0)
     found, scatter = [], _scatter(artery)
-    for row in dict.fromkeys(places):
+    for row in _places(artery, marks, thinnest):
         depth, reference, around = narrowing[row], artery.reference[row], _around(artery, row)
         if reference < thinnest or artery.is_blank[around].any():
             continue
         is_dip = depth >= LEAST_LESION and depth * reference >= LEAST_LOSS
-        needed = STANDS_OUT if marks is None else UNMISTAKABLE
-        confidence = _probability((depth / scatter / needed) ** 6) if is_dip else 0.0
+        # Against the model's word, only a dip in an artery as smooth as a drawn one counts.
+        clearness = depth / scatter / STANDS_OUT if marks is None else SMOOTH / scatter
+        confidence = _probability(clearness**6) if is_dip else 0.0
         if marks is not None:
             mark = float(marks[around].max().clip(0, 0.99))
             doublings = (min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING
-            confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings))
+            size = np.fmin(reference / (FULL_SIZE * thinnest), 1)
+            confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings * size))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, np.array([row]), row, confidence, NO_REFERENCE))
         else:
             found.append(Lesion(artery, dip_around(artery, row), row, confidence))
     return found
+
+
+def _places(artery: Artery, marks: np.ndarray | None, thinnest: float) -> list[int]:
+    from scipy.ndimage import maximum_filter
+
+    # A dip that straddles an end is graded where it is tightest within.
+    narrowing = np.where(artery.is_own, np.nan_to_num(artery.narrowing, nan=-1), -1)
+    span = int(2 * artery.per_diameter) | 1
+    is_clear = ~maximum_filter(artery.lumen.is_joint, span // 2 + 1)
+    is_dip = narrowing >= np.where(is_clear, LEAST_DIP, LEAST_AT_JOINT)
+    places = np.flatnonzero(is_dip & (narrowing == maximum_filter(narrowing, span))).tolist()
+    for is_allowed in (is_clear, True):
+        if len(
+            rows := np.flatnonzero(is_allowed & (narrowing > -1) & (artery.reference >= thinnest))
+        ):
+            places.append(rows[narrowing[rows].argmax()])
+            break
+    for rows in [] if marks is None else stretches_of((marks > MARK_EDGE) & artery.is_own):
+        if not np.isin(places, rows).any():
+            row = rows[narrowing[rows].argmax()]
+            places.append(row if narrowing[row] > -1 else rows[len(rows) // 2])
+    return [*dict.fromkeys(places)]
 
 
 def dip_around(artery: Artery, row: int) -> np.ndarray:
@@ -100,6 +117,12 @@ def blanks(artery: Artery, thinnest: float) -> list[Lesion]:
         if all(np.fmax.reduce(side, initial=-1) >= thinnest for side in sides):
             found.append(Lesion(artery, rows, int(np.median(rows)), LISTED, NO_LUMEN))
     return found
+
+
+def hidden(artery: Artery) -> list[Lesion]:
+    """List the stretches whose walls do not show, in which a narrowing could lie unseen."""
+    is_hidden = artery.is_own & ~artery.lumen.is_measured & ~artery.is_blank
+    return [Lesion(artery, r, int(np.median(r)), 0, NO_WALLS) for r in stretches_of(is_hidden)]
 
 
 def steps(artery: Artery) -> list[Lesion]:
@@ -142,9 +165,12 @@ def best_guess(found: Sequence[Lesion], is_judged: bool) -> Lesion | None:
 
 
 def _is_same(lesion: Lesion, other: Lesion) -> bool:
-    """Tell whether a lesion lies within a diameter of a tighter one, as where two arteries meet."""
+    """Tell whether a lesion is part of a tighter one, or the same seen from another artery."""
     if lesion.ungraded == NO_LUMEN and other.ungraded != NO_LUMEN:
         return False
+    if lesion.artery is other.artery and not (lesion.ungraded or other.ungraded):
+        first, last = sorted((lesion.tightest, other.tightest))
+        return not (100 * lesion.artery.narrowing[first:last] < lesion.percent / 2).any()
     nearest = norm(other.artery.lumen.centres[other.rows] - lesion.place).min()
     return bool(nearest < other.artery.calibre)
 
