@@ -38,8 +38,8 @@ def lesions(model: TubeMLLM, case: Case) -> Iterator[Result]:
     ).reshape(len(found.lesions), count)
     has_headline = found.values["stenosis_x_px"] is not None
     scores = {"headline_on_lesion": 100.0 * (has_headline and is_near[0].any())}
-    yield "lesions", dataset, scores | {"false_per_frame": np.count_nonzero(~is_near.any(1))}
-    for is_found in is_near.any(0):
+    yield "lesions", dataset, scores | {"false_per_frame": float(np.sum(~is_near.any(1)))}
+    for is_found in np.ravel(is_near.any(0)):
         yield "labelled lesions", dataset, {"found": 100.0 * is_found}
     for trunk in TRUNKS:
         if (share := found.values[f"{trunk.name}_measured_share"]) is not None:

@@ -30,6 +30,7 @@ class Catheter(NamedTuple):
 
 def as_catheter(given: str | Sequence[Any]) -> Catheter:
     """Read "6F 120,40 135,95", or (6, (120, 40), (135, 95))."""
+    points: list[Any]
     try:
         if isinstance(given, str):
             size, rest = re.split(

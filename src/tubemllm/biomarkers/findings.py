@@ -73,19 +73,23 @@ class Findings:
         for number, artery in enumerate(self.arteries, 1):
             own, lumen = artery.own, artery.lumen
             tightest = next((each for each in self.graded if each.artery is artery), None)
-            arrays = lumen.centres, lumen.distances - lumen.distances[own.start], artery.diameters
-            points, *lengths = (each[own] for each in (*arrays, artery.reference))
-            stenosis = tightest and _stenosis(tightest)
-            profile = number, stenosis, points, *lengths, artery.in_gap[own], artery.name
-            profiles.append(Profile(*profile))
+            profiles.append(
+                Profile(
+                    branch=number,
+                    stenosis=_stenosis(tightest) if tightest else None,
+                    points=lumen.centres[own],
+                    distances=lumen.distances[own] - lumen.distances[own.start],
+                    diameters=artery.diameters[own],
+                    reference=artery.reference[own],
+                    on_bridge=artery.in_gap[own],
+                    artery=artery.name,
+                )
+            )
         return profiles
 
     def occlusions(self) -> list[Occlusion]:
-        return [
-            Occlusion(*each.place.tolist(), each.length, self.arteries.index(each.artery) + 1)
-            for each in self.lesions
-            if each.ungraded == NO_LUMEN
-        ]
+        found = (self._readings_of(each) for each in self.lesions if each.ungraded == NO_LUMEN)
+        return [Occlusion(r["x_px"], r["y_px"], r["length_px"], r["branch"]) for r in found]
 
     def _headline(self) -> Readings:
         graded = self.graded
@@ -102,7 +106,7 @@ class Findings:
             return all_missing(STENOSIS, Missing(why))
         return all_missing(STENOSIS, self.unmeasured)
 
-    def _readings_of(self, lesion: Lesion) -> Readings:
+    def _readings_of(self, lesion: Lesion) -> dict[str, Any]:
         found = _stenosis(lesion)
         unnamed = Missing("it lies on no named trunk") if self.has_names else NO_NAMES
         graded: Readings = {

@@ -89,7 +89,7 @@ def parse_points(text: str) -> list[tuple[float, float]]:
     return [(float(x), float(y)) for x, y in re.findall(_POINT, text)]
 
 
-def points_on(between: Sequence[Point], shape: tuple[int, ...]) -> np.ndarray:
+def points_on(between: Sequence[Point] | np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Check two or more (x, y) points of an image."""
     try:
         points = np.asarray(between, float)

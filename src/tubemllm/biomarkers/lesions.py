@@ -16,8 +16,8 @@ LEAST_LOSS = 1.7  # pixels; a mask's width flickers by one, and a thin tube's fi
 STANDS_OUT = 4  # standard deviations of an artery's diameters around their reference
 SCATTERS, SMOOTH = (0.01, 0.1), 0.018  # that deviation's bounds, as shares of the reference
 # The model's odds of a lesion hold at the first narrowing, and double in steps up to the second.
-NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.65, 0.15
-FULL_SIZE = 2  # times the thinnest graded artery; the odds shrink with a thinner one
+NEUTRAL_NARROWING, PLAIN_NARROWING, DOUBLING = 0.4, 0.55, 0.15
+FULL_SIZE = 2  # times the thinnest graded artery; the odds follow an artery's size
 LISTED, POSSIBLE = 0.5, 0.2  # confidences
 NOTABLE, SIGNIFICANT = 30, 50  # percent
 STEP, STEP_REACH = 0.6, 3  # a fall to this share of the level, within so many diameters
@@ -69,9 +69,9 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
         clearness = depth / scatter / STANDS_OUT if marks is None else SMOOTH / scatter
         confidence = _probability(clearness**6) if is_dip else 0.0
         if marks is not None:
-            mark = float(marks[around].max().clip(0, 0.99))
+            mark = float(marks[row].clip(0, 0.99))
             doublings = (min(depth, PLAIN_NARROWING) - NEUTRAL_NARROWING) / DOUBLING
-            size = np.fmin(reference / (FULL_SIZE * thinnest), 1)
+            size = np.clip(np.nan_to_num(reference / (FULL_SIZE * thinnest), nan=1), 0, 1.3)
             confidence = max(confidence, _probability(mark / (1 - mark) * 2**doublings * size))
         if np.isnan(artery.narrowing[row]):
             found.append(Lesion(artery, np.array([row]), row, confidence, NO_REFERENCE))

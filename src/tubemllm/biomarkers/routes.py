@@ -135,7 +135,7 @@ class Roads:
             rows, pieces = Runs.within(is_seed & is_free, self.graph.runs.owner)
             if not len(rows):
                 break
-            best = pieces.sum(self.widths[rows] ** 2).argmax()
+            best = int(pieces.sum(self.widths[rows] ** 2).argmax())
             costs = self._smooth_costs(is_marked, self._tolls)
             states = self._both_ways(rows[pieces.middle[best]], np.where(is_free, gains, -2), costs)
             own = states % self.count
@@ -203,7 +203,7 @@ class Roads:
             used = np.concatenate([rows, *ends])
             if ends and is_free is not None:
                 used = np.append(used, np.flatnonzero(~is_free))
-            way = self._onward(state, gains, costs, used, (2 * BEYOND + RIGHT_ANGLE) * calibre)
+            way = self._onward(int(state), gains, costs, used, (2 * BEYOND + RIGHT_ANGLE) * calibre)
             ends.append(way[1 : int(BEYOND * calibre / self.graph.step)] % self.count)
         before, after = ends
         own = slice(len(before), len(before) + len(rows))
@@ -228,7 +228,7 @@ class Roads:
         above = np.where(before < 0, np.arange(len(before)), before)
         while (above != above[above]).any():  # sums along each way, by doubling
             totals, above = totals + totals[above], above[above]
-        way = np.array(_way_to(totals.argmax() if totals.max() > 0 else state, before))
+        way = np.array(_way_to(int(totals.argmax()) if totals.max() > 0 else state, before))
         is_new = np.zeros(len(way) + 1, bool)  # a way may come back to itself around a loop
         is_new[np.unique(way % self.count, return_index=True)[1]] = True
         return way[: is_new.argmin()]
@@ -295,7 +295,7 @@ class Roads:
                 swerve = _swerve(abs(cosine), widths[tip] / self.calibres[met])
                 head = met + self.count * (cosine < 0)
                 links.append([self._reversed(entries[tip]), head, swerve, 1])
-        return np.reshape(links, (-1, 4))
+        return np.array(links, float).reshape(-1, 4)
 
 
 def _swerve(cosine: np.ndarray, ratio: np.ndarray) -> np.ndarray:

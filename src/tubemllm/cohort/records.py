@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 Point = tuple[float, float]
 # The masks that `measure` saves and takes back corrected, and the columns that name the saved ones.
@@ -63,7 +64,7 @@ class CohortSettings:
 
     def digest(self, item: Item | None = None) -> str:
         """Hash all that can change an item's result, but for its files' content."""
-        own: tuple | None = item and (item.frame, item.modality, item.spacing, item.problem)
+        own: Any = item and (item.frame, item.modality, item.spacing, item.problem)
         if own and item and (item.between or item.catheter):
             own += (item.between, item.catheter)
         if own and item and (item.corrected or item.fovea or item.eye):
