@@ -29,15 +29,14 @@ def lesions(model: TubeMLLM, case: Case) -> Iterator[Result]:
     found, dataset = model.measure(case.image, modality=XRAY.name), case.row.dataset
     count, labels = topology.label_components(read_mask(case.row.labels[STENOSES.name]))
     pixels = [np.argwhere(labels == number)[:, ::-1] for number in range(1, count + 1)]
-    is_near = np.array(
-        [
-            [np.hypot(*(label - (each["x_px"], each["y_px"])).T).min() <= NEAR for label in pixels]
-            for each in found.lesions
-        ],
-        bool,
-    ).reshape(len(found.lesions), count)
-    has_headline = found.values["stenosis_x_px"] is not None
-    scores = {"headline_on_lesion": 100.0 * (has_headline and is_near[0].any())}
+
+    def near(x: float, y: float) -> list[bool]:
+        return [bool(np.hypot(*(label - (x, y)).T).min() <= NEAR) for label in pixels]
+
+    rows = [near(each["x_px"], each["y_px"]) for each in found.lesions]
+    is_near = np.array(rows, bool).reshape(len(rows), count)
+    x, y = found.values["stenosis_x_px"], found.values["stenosis_y_px"]
+    scores = {"headline_on_lesion": 100.0 * (x is not None and any(near(x, y)))}
     yield "lesions", dataset, scores | {"false_per_frame": float(np.sum(~is_near.any(1)))}
     for is_found in np.ravel(is_near.any(0)):
         yield "labelled lesions", dataset, {"found": 100.0 * is_found}
