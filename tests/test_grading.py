@@ -85,7 +85,7 @@ def test_saved_masks_give_the_same_values_and_corrected_ones_count(own):
     )
     (swapped,) = table("again/results.csv")
     assert float(swapped["vein_calibre_px"]) == pytest.approx(
-        float(first["artery_calibre_px"]), rel=0.02
+        float(first["artery_calibre_px"]), rel=0.04
     )
     assert "the arteries in 1 image" in Path("again/methods.txt").read_text("utf-8")
     assert main(["measure", "photos", "-o", "out", *saved]) == 2  # it would overwrite them

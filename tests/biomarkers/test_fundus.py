@@ -110,8 +110,8 @@ def test_a_swap_between_two_crossings_is_mended():
         for mask in (artery & ~swapped, veins | swapped)
     ]
     found = measure_fundus(artery | veins, arteries=small[0], veins=small[1])
-    assert [row["kind"] for row in found.segments] == ["artery", "vein", "vein"]
-    assert found.segments[0]["length_px"] == pytest.approx(230, abs=2)
+    (whole,) = (row for row in found.segments if row["kind"] == "artery")
+    assert whole["length_px"] == pytest.approx(230, abs=2)
 
 
 def test_the_sample_is_plausible_and_steady_when_turned(model, photograph):

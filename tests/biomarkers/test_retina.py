@@ -173,7 +173,7 @@ def test_inflections_and_tortuosity_density_of_a_wave():
 
 
 def test_one_hairpin_does_not_decide_the_tortuosity():
-    waves = [(wave(440, 3, 50) + (0, y), 6) for y in range(-200, 100, 40)]
+    waves = [(wave(440, 3, 50) - (0, -y), 6) for y in range(-200, 100, 40)]
     turn = np.linspace(0, np.pi, 100)[:, None]
     bend = (0, 180) + 10 * np.hstack([np.sin(turn), np.cos(turn)])
     hairpin = np.vstack([line(80, (-80, 190)), bend, line(80, (0, 170), 180)])
@@ -192,6 +192,16 @@ def test_a_disc_that_the_vessels_do_not_spread_from_is_doubted(eye):
         disc, doubt = doubts.credible_disc(circle(RADIUS, place), field, graph)
         assert disc is None
         assert "do not spread" in doubt
+
+
+def test_a_fovea_is_checked_against_the_disc_the_arcades_and_the_picture(eye):
+    graph, disc = skeleton_graph(eye["vessels"], SIZE), Disc(*placed(DISC, SIZE), RADIUS)
+    assert not doubts.doubt_fovea(eye["fovea"], disc, graph)
+    assert "too near" in doubts.doubt_fovea(placed((-20, 0), SIZE), disc, graph)
+    assert "bend away" in doubts.doubt_fovea(placed((-240, 0), SIZE), disc, graph)
+    green = np.where(circle(15, FOVEA), 70, 100)
+    assert doubts.is_dark_spot(green, eye["fovea"], 160)
+    assert not doubts.is_dark_spot(green, placed((80, 90), SIZE), 160)
 
 
 def test_kinds_are_doubted_if_the_model_hesitates_or_sees_only_one(eye):

@@ -49,7 +49,9 @@ def test_a_photograph_is_segmented_by_prompt_and_measured(client, model, photogr
     assert (veins["structure"], veins["loops"]) == ("veins", count_loops(as_mask(veins)))
     found = client.post(image, "measure", spacing="12um").json
     expected = model.measure(photograph, spacing="12um")
-    assert found["values"] == pytest.approx(expected.values, rel=1e-3)
+    numbers = {name: v for name, v in expected.values.items() if isinstance(v, int | float)}
+    assert {name: found["values"][name] for name in numbers} == pytest.approx(numbers, rel=1e-3)
+    assert found["reasons"] == expected.reasons
     assert found["disc"]["radius"] == pytest.approx(expected.disc.radius, rel=1e-3)
     assert {line["kind"] for line in found["centrelines"]} == {"artery", "vein"}
     assert {line["kind"] for line in found["equivalents"]} == {"artery", "vein"}

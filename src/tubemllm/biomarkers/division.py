@@ -52,7 +52,7 @@ class Division:
             return np.zeros_like(vessels), np.zeros_like(vessels)
         artery, vein = (self._distance_to(kind, vessels) for kind in (0, 1))
         nearest = np.minimum(artery, vein)
-        if (has_none := ~self.holds.any(1)).any():
+        if (has_none := self.holds.sum(1) == 0).any():
             points, widths = self.graph.points, 2 * self.graph.segment_radii
             nearest = np.minimum(nearest, self._distance(vessels, has_none, points, widths) + 0.5)
         arteries, veins = vessels.copy(), vessels.copy()
@@ -78,10 +78,10 @@ class Division:
         # Each kind's segments meet at the mean of their own ends, and not at the other kind's.
         ends = graph.ends[chosen].ravel()
         sums = [np.bincount(ends, axis) for axis in points[graph.end_rows[chosen].ravel()].T]
-        nodes = np.column_stack(sums) / np.maximum(np.bincount(ends), 1)[:, None]
+        meetings = np.column_stack(sums) / np.maximum(np.bincount(ends), 1)[:, None]
         points, nodes = (
             (((each + 0.5) * scale - 0.5) * (1 << FRACTION_BITS)).round().astype(np.int32)
-            for each in (points, nodes)
+            for each in (points, meetings)
         )
         outside = np.ones(vessels.shape, np.uint8)
         pens = np.maximum(np.round(widths * scale.mean() - 1), 1).astype(int)
@@ -114,7 +114,7 @@ def divide(
     left, right = np.log((artery + 1e-3) / (vein + 1e-3)).clip(-SURE, SURE) / SURE
     weights = np.where(graph.is_clear, 1, 0.25)  # a junction's pixels belong to several vessels
     lean, contrast = (left + right) / 2, runs.smooth((left - right) / 2, 3)
-    on_disc = disc.radii_to(graph.points) < 1 if disc else False
+    on_disc = disc.radii_to(graph.points) < 1 if disc else np.zeros(len(lean), bool)
     sharing = np.where(on_disc, SHARED_ON_DISC, SHARED) - abs(contrast) / 2
     is_retina = graph.lengths.sum() > WHOLE_RETINA * max(shape)
     bias = CAMERAS_SHARE * np.average(lean, weights=weights) * is_retina
@@ -122,11 +122,11 @@ def divide(
     states = _cheapest(graph, disc, np.column_stack([-for_artery, for_artery, runs.sum(sharing)]))
 
     holds = HOLDS[states] & (runs.mean(np.maximum(artery, vein).max(0)) >= faintest)[:, None]
-    detours = runs.sum(np.where(on_disc, DETOUR_ON_DISC, np.ones(len(lean))))
+    detours = runs.sum(np.where(on_disc, DETOUR_ON_DISC, 1))
     holds |= np.column_stack([_links(graph, own, detours) for own in holds.T])
     sign = (holds[:, 0].astype(int) - holds[:, 1])[runs.owner]
     areas = graph.radii * graph.is_clear * abs(sign)
-    agreement = float(areas @ (sign * lean * SURE > np.log(1.5)) / max(areas.sum(), 1))
+    agreement = float(areas @ (sign * (lean - bias) * SURE > np.log(1.5)) / max(areas.sum(), 1))
     return Division(graph, shape, holds, (4 * contrast).clip(-1, 1), agreement)
 
 
@@ -142,7 +142,8 @@ def _links(graph: VesselGraph, own: np.ndarray, detours: np.ndarray) -> np.ndarr
     ways, reached_by = graph.shortest_ways(np.where(own, 0, detours), starts)
     # Each piece is entered once, by a segment of the other kind.
     for node in np.flatnonzero((reached_by >= 0) & ~own[reached_by] & (sizes[pieces] > 0)):
-        path, at = [], node
+        path: list[int] = []
+        at = node
         while not path or not sizes[pieces[at]]:
             path.append(reached_by[at])
             at = graph.ends[path[-1]].sum() - at

@@ -6,10 +6,12 @@ from tubemllm.biomarkers.disc import Disc, find_disc
 from tubemllm.biomarkers.division import Division
 from tubemllm.biomarkers.graph import VesselGraph
 from tubemllm.biomarkers.landmarks import CLEAR_SWEEP, NO_DISC, arcade_sweep
+from tubemllm.biomarkers.sections import value_at
 
 # In field diameters. In a view of 45°, the disc's radius is about 0.065 and the fovea 0.36 from it.
 SMALLEST_DISC, TINY_DISC, SMALL_DISC, LARGEST_DISC = 0.008, 0.035, 0.05, 0.2
 NEAR_FOVEA = 0.28
+DARK_SPOT = 0.92  # of the green around it; a fovea has about 0.7
 FOVEA_RADII = (3.0, 9.0)  # from the disc's centre; 5.4 in an average eye
 NEAREST, FURTHEST = 0.06, 0.3  # field diameters: the vessels that count towards a place
 PLACES, POINTS = 120, 400  # along the vessels: those tried as the disc, and those that point to it
@@ -62,6 +64,17 @@ def doubt_fovea(fovea: tuple[float, float], disc: Disc, graph: VesselGraph) -> s
     if arcade_sweep(graph, disc) * np.sign(fovea[0] - disc.x) < -CLEAR_SWEEP / 2:
         return "the fovea is doubtful, as the arcades bend away from it"
     return ""
+
+
+def is_dark_spot(green: np.ndarray, place: tuple[float, float], distance: float) -> bool:
+    """Tell whether a place is darker than the retina around it, as a fovea mostly is."""
+    rays = np.exp(2j * np.pi * np.arange(24) / 24)
+    points = complex(*place) + distance * np.outer([0.02, 0.05, 0.22, 0.28], rays)
+    levels = value_at(
+        green, np.column_stack([points.real.ravel(), points.imag.ravel()]), green.shape
+    )
+    spot, around = np.median(levels.reshape(2, -1), axis=1)
+    return bool(spot < DARK_SPOT * around)
 
 
 def doubt_ratio(avr: float | None) -> str:

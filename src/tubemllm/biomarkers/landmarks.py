@@ -15,7 +15,7 @@ from tubemllm.biomarkers.readings import Missing, Readings, all_missing
 NO_DISC, NO_FOVEA = Missing("no optic disc was found"), Missing("no fovea was found")
 NO_EYE = Missing("the side of the eye cannot be told")
 # Log odds of a right eye: the most that each sign counts for, and the least that decides.
-FOVEAS_SIDE, ARCADES_SIDE, MODELS_WORD, LEAST_ODDS = 6.0, 4.0, 3.0, 1.0
+FOVEAS_SIDE, ARCADES_SIDE, MODELS_WORD, LEAST_ODDS = 6.0, 4.0, 2.0, 1.0
 CLEAR_SWEEP, SWEEP_RADII = 0.25, (1.5, 3.5)
 # In field diameters from the field's centre: for the nearer landmark, and for one that is alone.
 NEAR_CENTRE, AT_CENTRE = 0.25, 0.15
@@ -65,7 +65,7 @@ class Landmarks:
         odds = 0.0
         if self.right_eye is not None:
             odds = math.log((self.right_eye + 1e-9) / (1 - self.right_eye + 1e-9))
-            odds = max(-MODELS_WORD, min(odds, MODELS_WORD))
+            odds = max(-MODELS_WORD, min(odds / 2, MODELS_WORD))  # it is often too sure
         odds -= ARCADES_SIDE * max(-1, min(self.sweep / CLEAR_SWEEP, 1))
         if abs(self._axis.real) > abs(self._axis.imag):
             odds -= math.copysign(FOVEAS_SIDE, self._axis.real)

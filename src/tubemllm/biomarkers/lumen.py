@@ -23,7 +23,7 @@ BANDS = 8  # a cylinder's shadow is drawn as a stack of flat bands
 CYLINDER_COST = 0.03  # tubes are flat unless cylinders fit better by this share
 FITTED_EVERY = {FUNDUS.name: 3, XRAY.name: 2}  # points
 SMOOTHING, CALIBRATION_SMOOTHING = 1.5, 4  # points along the vessel
-CALIBRATION_SECTIONS = 64
+CALIBRATION_SECTIONS = {FUNDUS.name: 256, XRAY.name: 64}
 LEAST_BLUR, LEAST_RADIUS = 0.35, 0.4  # pixels
 LEAST_SHARE = 0.6  # of the mask's radius; a fit below it has taken width for blur
 LEAST_FIT = 0.5  # the correlation between a section and its tube
@@ -89,7 +89,7 @@ def read_widths(
         seen = _without_background(stretches.smooth(sections, smoothing)[chosen].T.copy())
         return _Tubes(seen, reaches[chosen], radii[chosen], 0 * radii[chosen], radii[chosen])
 
-    sample = np.linspace(0, len(rows) - 1, CALIBRATION_SECTIONS).astype(int)
+    sample = np.linspace(0, len(rows) - 1, CALIBRATION_SECTIONS[modality]).astype(int)
     blur, opacity = _calibrate(first_guess(sample, CALIBRATION_SMOOTHING), OPACITIES[modality])
     is_fitted = stretches.places() % FITTED_EVERY[modality] == 0
     is_fitted[stretches.last] = True

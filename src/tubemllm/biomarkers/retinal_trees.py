@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -84,7 +85,9 @@ def trace_trees(
 
 def _joined(graphs: list[VesselGraph]) -> VesselGraph:
     firsts = np.cumsum([0, *(len(graph.degrees) for graph in graphs)])
-    arrays = {name: np.concatenate([getattr(g, name) for g in graphs]) for name in PER_POINT}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(g, name) for g in graphs]) for name in PER_POINT
+    }
     ends = np.concatenate(
         [graph.ends + first for graph, first in zip(graphs, firsts, strict=False)]
     )

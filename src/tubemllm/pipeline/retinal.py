@@ -1,5 +1,6 @@
 """What the model and a grader add to the measuring of a photograph, and what is not trusted."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ from tubemllm.pipeline.steps import Pipeline
 from tubemllm.topology.skeleton import NEIGHBOURS
 
 FAINTEST_VESSEL = 0.05  # probability; where the model sees less, a given mask gets no kind
-FAINT_FOVEA, CLEAR_FOVEA = 0.25, 0.8  # probabilities; a faint one needs a disc to vouch for it
+FAINT_FOVEA, CLEAR_FOVEA, SURE_FOVEA = 0.25, 0.8, 0.95  # the last is needed without a disc
 FOVEA_REACH = 0.06  # of the field's diameter
 LEAST_FILLED = 0.5  # of its convex hull, for a given mask to be a disc
 
@@ -111,13 +112,19 @@ class Retina:
             return
         scaled = self._scaled
         probability = self._pipeline.predict(FOVEA.name).probability
-        if probability.max() < (FAINT_FOVEA if disc else CLEAR_FOVEA):
+        if probability.max() < (FAINT_FOVEA if disc else SURE_FOVEA):
             return
         if not (place := _peak(probability, scaled.inside)):
             return
-        if disc and (doubt := doubts.doubt_fovea(place, disc, self._pipeline.graph(True))):
-            self._doubt(FOVEA_DOUBTFUL, doubt, "fovea")
-            return
+        if disc:
+            doubt = doubts.doubt_fovea(place, disc, self._pipeline.graph(True))
+            distance = math.dist(place, (disc.x, disc.y))
+            is_dark = doubts.is_dark_spot(scaled.pixels[..., 1], place, distance)
+            if probability.max() < CLEAR_FOVEA and not is_dark:
+                doubt = "the fovea is doubtful, as it is faint and no darker than its surroundings"
+            if doubt:
+                self._doubt(FOVEA_DOUBTFUL, doubt, "fovea")
+                return
         stretch = np.divide(scaled.field.shape, scaled.shape)[::-1]
         corner = scaled.field.box[1].start, scaled.field.box[0].start
         self.options["fovea"] = tuple(moved(np.array(place), stretch) + corner)
