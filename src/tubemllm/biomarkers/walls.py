@@ -26,7 +26,11 @@ OUTER_WEIGHT, INNER_WEIGHT, MOST_INNER = 0.7, 0.3, 1.0  # log-odds for each stri
 WANDER = 0.45  # a wall's mean move from one section to the next
 WIDEST_BULGE = 1.2  # of the radius nearby; a mask that is wider holds another vessel too
 LEAST_CORRECTION, BLURRED = 0.02, 5  # how far it varies in a wide lumen, and from what width more
-DARK_SHARE = 0.9
+DARK_SHARE = 0.9  # of the edges' distance: the least diameter of a lumen that has not paled
+NEARBY = 41  # sections, over which the light beside an artery is taken
+UNPINCHED = 0.8  # of the radius nearby; where the mask is thinner, a joint may be a lesion too
+NOISY = 6  # times the noise; edges that are no steeper count half
+THINNEST_SEEN = 2  # a lumen without two edges is only a guess below this width
 SEEN = 0.4  # of a full edge
 LONGEST_HIDDEN = 1.5  # diameters over which both walls may be hidden
 
@@ -40,6 +44,7 @@ class Lumen:
     diameters: np.ndarray  # in pixels, also where they are only carried over from both sides
     edges: np.ndarray  # [side, section]: how clear each wall is, where 1 is usual for the artery
     depths: np.ndarray  # of the shadow, as the logarithm of the light beside it over that within
+    is_joint: np.ndarray  # where another vessel is known to lie against it
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -78,7 +83,7 @@ def lumen_in_mask(
     `mask` is 0 or 255. With `grey`, in which vessels are dark, the mask only guides the walls,
     and not even that `in_gap`.
     """
-    from scipy.ndimage import percentile_filter
+    from scipy.ndimage import maximum_filter, percentile_filter
 
     stride, radius = stride_of(mask.shape), float(np.percentile(radii, 75))
     axis, normals = axis_of(points, radius / stride + 2)
@@ -89,30 +94,44 @@ def lumen_in_mask(
     outer = np.fmin(drawn + shift, np.maximum(WIDEST_BULGE * usual, radii + shift))
     inner = np.fmin(drawn, radii) + shift - stride
     inner = np.minimum(inner, usual - stride)
+    is_joint = maximum_filter(~(drawn + shift < outer + 2 * stride).all(0), 5)
     if grey is not None:
         inner, outer = np.where(in_gap, 0, inner), np.where(in_gap, usual, outer)
-        return trace_lumen(grey, axis, normals, inner, outer + stride / 2)
+        is_joint &= radii >= UNPINCHED * usual
+        return trace_lumen(grey, axis, normals, inner, outer + stride / 2, is_joint)
     walls, edges, depths = _walls(255 - mask // 2, axis, normals, inner, outer)
     is_own = drawn + shift < walls + 1.5 * stride
     walls = np.where(is_own, drawn + shift, walls)
-    diameters = _smooth(np.maximum(walls.sum(0), 0.5), 1)
-    centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
-    return Lumen(centres, normals, diameters, np.maximum(edges, is_own), depths * ~in_gap)
+    diameters, edges = _smooth(np.maximum(walls.sum(0), 0.5), 1), np.maximum(edges, is_own)
+    return Lumen(
+        _midway(axis, normals, walls), normals, diameters, edges, depths * ~in_gap, is_joint
+    )
 
 
 def trace_lumen(
-    grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray
+    grey: np.ndarray,
+    axis: np.ndarray,
+    normals: np.ndarray,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    is_joint: np.ndarray | None = None,
 ) -> Lumen:
     """Trace a dark tube. Its walls are expected from `inner` to `outer`, each [side, section]."""
     walls, edges, depths = _walls(grey, axis, normals, inner, outer)
-    centres = axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
-    apart = np.maximum(walls.sum(0), 1)
+    centres, apart = _midway(axis, normals, walls), np.maximum(walls.sum(0), 1)
+    is_joint = np.zeros(len(axis), bool) if is_joint is None else is_joint
+    stride, clearness = stride_of(grey.shape), edges.min(0)
     fitted, _ = read_widths(grey, centres, normals, apart, Runs([len(axis)]), XRAY.name)
-    diameters = apart * _correction(fitted, apart, edges.min(0), stride_of(grey.shape))
+    diameters = apart * _correction(fitted, apart, clearness * ~is_joint, stride)
     # Blur pales a lumen as it widens it, so one that is still dark is about as wide as it looks.
     darkness = (depths / np.maximum(_smooth(depths, 25), 1e-6)).clip(0, 1)
-    diameters = np.maximum(diameters, DARK_SHARE * darkness * apart)
-    return Lumen(centres, normals, np.maximum(diameters, 0.5), edges, depths)
+    diameters = np.maximum(diameters, DARK_SHARE * darkness * apart).clip(0.5)
+    is_guessed = (clearness < SEEN) & (apart < THINNEST_SEEN * stride)
+    return Lumen(centres, normals, diameters, edges, depths * ~is_guessed, is_joint)
+
+
+def _midway(axis: np.ndarray, normals: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    return axis + normals * _smooth((walls[1] - walls[0]) / 2, 1.5)[:, None]
 
 
 def _correction(
@@ -139,6 +158,8 @@ def _walls(
     grey: np.ndarray, axis: np.ndarray, normals: np.ndarray, inner: np.ndarray, outer: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each wall's distance from the axis and its clearness, and the shadow's depth."""
+    from scipy.ndimage import median_filter
+
     stride, widest = stride_of(grey.shape), float(outer.max())
     pitch = max(stride / 2, widest / 30)
     half = int((widest + 4 * stride) / pitch)
@@ -148,22 +169,30 @@ def _walls(
     light = np.stack([light[:, ::-1], light])  # [side, section, place], each side outwards
     slopes = np.gradient(light, axis=2)
 
-    beyond = np.maximum(places - outer[..., None], 0) / stride
+    # Near the opposite wall, an edge that faces this way is a neighbouring vessel's.
+    across = np.maximum(-places - outer[::-1, :, None] / 2, 0)
+    beyond = (np.maximum(places - outer[..., None], 0) + 2 * across) / stride
     within = np.maximum(inner[..., None] - places, 0) / stride
     prior = -OUTER_WEIGHT * beyond - np.minimum(INNER_WEIGHT * within, MOST_INNER)
     steepest = (slopes * np.exp(-beyond / 2)).max(2).clip(1e-5)
     usual = _smooth(steepest.mean(0), 20)
     full = np.maximum(_smooth(steepest.mean(0), 2), FAINTEST_EDGE * usual)
     edges = slopes / full[:, None]
-    belief = _posterior(np.exp(prior + EDGE_WEIGHT * 2 * np.tanh(edges / 2)), pitch / stride)
+    noise = np.median(abs(slopes[1] - cv2.GaussianBlur(slopes[1], (1, 0), 0, None, 4))) / 0.6745
+    weights = EDGE_WEIGHT / (1 + (NOISY * noise / usual[:, None]) ** 2)
+    belief = _posterior(np.exp(prior + weights * 2 * np.tanh(edges / 2)), pitch / stride)
 
     def at(values: np.ndarray, offset: int = 0) -> np.ndarray:
         return (belief * np.roll(values, -offset, 2)).sum(2)
 
     is_inside = np.cumsum(belief[1], 1) + np.cumsum(belief[0], 1)[:, ::-1] < 1.2
     darkest = np.where(is_inside, light[1], np.inf).min(1).clip(max=at(light).min(0))
-    depths = at(light, round(2.5 * stride / pitch)).mean(0) - darkest
-    return belief @ places, at(edges), depths
+    beside = at(light, round(2.5 * stride / pitch)).mean(0)
+    beside = np.maximum(beside, median_filter(beside, NEARBY, mode="nearest"))  # past a crossing
+    walls = belief @ places
+    ends = axis + (SIDES * walls)[..., None] * normals
+    is_in_view = ((ends > 0) & (ends < np.array(grey.shape[::-1]) - 1)).all((0, 2))
+    return walls, at(edges) * is_in_view, beside - darkest
 
 
 def _posterior(likelihoods: np.ndarray, pitch: float) -> np.ndarray:
