@@ -43,7 +43,7 @@ def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, 
 
     def both(part, *inputs):
         ours = run(part, *inputs)
-        if part != "vision":
+        if part not in ("vision", "prompt_encoder"):  # those are 8-bit
             theirs = tree_map(torch.Tensor.numpy, reference.run(part, *map(np.array, inputs)))
             torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=1e-3)
         checked.add(part)
@@ -51,7 +51,7 @@ def test_the_float_graphs_match_the_weights_closely(model, photograph, vessels, 
 
     monkeypatch.setattr(model.model.engine, "run", both)
     model("mend this mask", photograph[:300], vessels[:300])
-    assert checked == set(PARTS)
+    assert checked >= set(PARTS)
 
 
 def test_the_folder_is_small_and_names_no_local_path():

@@ -64,8 +64,9 @@ def test_only_the_dark_one_of_the_awkward_photographs_is_ungradable(shared, mode
 def test_a_cines_frames(shared, tmp_path):
     def row(*options):
         cine = str(shared / "data/dicom/xa_cine_96_frames.dcm")
-        code = main(["segment", cine, "-o", str(tmp_path), *options])
-        with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
+        out = tmp_path / "".join(("out", *options))
+        code = main(["segment", cine, "-o", str(out), *options])
+        with (out / "results.csv").open(encoding="utf-8-sig") as file:
             return code, next(csv.DictReader(file))
 
     code, best = row()

@@ -53,7 +53,7 @@ TINY = BagelSettings(
 def trainer(settings, data, origin, path):
     folder = RunFolder(path)
     claim(folder, settings, data.folder, origin)
-    return Trainer(settings, plan(settings, origin, CPU).make_learner(data), folder)
+    return Trainer(settings, plan(settings, origin, CPU).make_learner(data, None), folder)
 
 
 def command(settings, data, origin, out):
