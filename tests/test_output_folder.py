@@ -45,7 +45,7 @@ def cells(*columns):
 
 
 def outputs():
-    files = [*Path("out").glob("[mog]*/**/*.*"), *Path("out").glob("[sp]*.csv")]
+    files = [*Path("out").glob("[mog]*/**/*.*"), *Path("out").glob("[sp][er]*.csv")]
     return {path.as_posix(): path.read_bytes() for path in files}
 
 

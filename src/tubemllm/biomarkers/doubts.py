@@ -9,8 +9,9 @@ from tubemllm.biomarkers.landmarks import CLEAR_SWEEP, NO_DISC, arcade_sweep
 from tubemllm.biomarkers.sections import value_at
 
 # In field diameters. In a view of 45°, the disc's radius is about 0.065 and the fovea 0.36 from it.
-SMALLEST_DISC, TINY_DISC, SMALL_DISC, LARGEST_DISC = 0.008, 0.035, 0.05, 0.2
+TINY_DISC, SMALL_DISC, LARGEST_DISC = 0.035, 0.05, 0.2
 NEAR_FOVEA = 0.28
+LEAST_TRUNKS = 2.5  # widths of a trunk in the disc's radius; 4 to 7 in any view
 DARK_SPOT = 0.92  # of the green around it; a fovea has about 0.7
 FOVEA_RADII = (3.0, 9.0)  # from the disc's centre; 5.4 in an average eye
 NEAREST, FURTHEST = 0.06, 0.3  # field diameters: the vessels that count towards a place
@@ -50,7 +51,8 @@ def credible_disc(
     disc, extent = find_disc(mask, field), max(field.shape)
     if disc is None:
         return None, NO_DISC.reason
-    if not SMALLEST_DISC < disc.radius / extent < LARGEST_DISC:
+    trunk = 2 * np.percentile(graph.radii, 95) if len(graph.radii) else 0
+    if not LEAST_TRUNKS * trunk < disc.radius < LARGEST_DISC * extent:
         return None, "the optic disc is doubtful, as no disc has that size"
     if convergence(graph, disc, extent) < LEAST_CONVERGENCE:
         return None, "the optic disc is doubtful, as the vessels do not spread from it"
