@@ -212,7 +212,7 @@ def test_a_lists_cells_reach_the_model_and_the_tables():
 def write_format_1():
     """Rewrite `out`, which `segment` filled from a list with an `id`, as version 0.1.0 left it."""
     record = json.loads(Path("out/run.json").read_text())
-    del record["threshold"], record["format_version"]
+    del record["threshold"], record["catheter"], record["format_version"]
     digest = hashlib.sha256(repr((record, ("", "", "", ""))).encode()).hexdigest()[:16]
     Path("out/run.json").write_text(json.dumps({"format_version": 1, **record}))
     rows = [{k: v for k, v in row.items() if k != "warnings"} for row in table()]
