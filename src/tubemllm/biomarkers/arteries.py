@@ -103,6 +103,12 @@ class Artery:
         return 1 - self.diameters / self.reference
 
     @cached_property
+    def scatter(self) -> float:
+        """The standard deviation of the healthy diameters from the reference, as a share of it."""
+        strays = np.abs(1 - self._traced / self.reference)
+        return float(np.nanmedian(strays)) / 0.6745 if np.isfinite(strays).any() else 0.0
+
+    @cached_property
     def is_own(self) -> np.ndarray:
         is_own = np.zeros(len(self.in_gap), bool)
         is_own[self.own] = True

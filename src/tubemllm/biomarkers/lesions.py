@@ -59,7 +59,7 @@ def candidates(artery: Artery, marks: np.ndarray | None, thinnest: float) -> lis
     far as it stands out from the rest of the artery.
     """
     narrowing = np.nan_to_num(artery.narrowing).clip(0)
-    found, scatter = [], _scatter(artery)
+    found, scatter = [], float(np.clip(artery.scatter, *SCATTERS))
     for row in _places(artery, marks, thinnest):
         depth, reference, around = narrowing[row], artery.reference[row], _around(artery, row)
         if reference < thinnest or artery.is_blank[around].any():
@@ -178,12 +178,6 @@ def _is_same(lesion: Lesion, other: Lesion) -> bool:
 def _around(artery: Artery, row: int) -> slice:
     reach = int(artery.per_diameter / 2) + 3
     return slice(max(0, row - reach), row + reach + 1)
-
-
-def _scatter(artery: Artery) -> float:
-    """Estimate how far healthy diameters stray from the reference, as a share of it."""
-    known = np.abs(artery.narrowing[np.isfinite(artery.narrowing)])
-    return float(np.clip(np.median(known) / 0.6745 if len(known) else 0, *SCATTERS))
 
 
 def _probability(odds: float) -> float:

@@ -110,7 +110,10 @@ class Roads:
                 continue
             gains = (share - NAMED) * np.minimum(self.widths / self.thinnest, 1)
             seed = rows[pieces.middle[pieces.sum((gains * self.widths)[rows]).argmax()]]
-            states = self._both_ways(seed, gains, self._costs((4 - 3 * share) * self._tolls))
+            # The half that is sought first may turn back and take the other's way, so try both.
+            costs = self._costs((4 - 3 * share) * self._tolls)
+            ways = [self._both_ways(state, gains, costs) for state in (seed, seed + self.count)]
+            states = ways[int(np.argmax([gains[way % self.count].sum() for way in ways]))]
             own = states % self.count
             shortest = 1 if name == LEFT_MAIN.name else SHORTEST_TRUNK
             if (
@@ -183,7 +186,7 @@ class Roads:
 
     def _both_ways(self, seed: int, gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
         ahead = self._onward(seed, gains, costs, np.empty(0, int))
-        behind = self._onward(seed + self.count, gains, costs, ahead[1:])
+        behind = self._onward((seed + self.count) % (2 * self.count), gains, costs, ahead[1:])
         return np.concatenate([self._reversed(behind[:0:-1]), ahead])
 
     def _continued(
