@@ -17,8 +17,9 @@ WIDEST, FEWEST = 6, 3
 CIRCLES = np.linspace(*ZONES["zone_b_"], 11)[1:-1]  # in disc radii
 ARCADE_CIRCLES = np.linspace(0.6, 0.9, 11)  # in disc–fovea distances
 BAND = (1.5, 4)  # disc radii: the stretch that gives a vessel its width, as zone B alone is short
-DOMINANCE = 5  # the power of its width by which a vessel counts towards its arcade
-WIDEST_ARCADE = np.radians(90)  # from the fovea
+DOMINANCE = 3  # the power of its width by which a vessel counts towards its arcade
+FADING = np.radians(35)  # and it counts less and less over this angle before the widest
+WIDEST_ARCADE = np.radians(100)  # from the fovea
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -98,11 +99,10 @@ def measure_temporal_angles(trees: Trees, landmarks: Landmarks) -> Readings:
             order = np.lexsort((abs(abs(ring.offsets) - radius), ring.stretches.owner))
             bearings = np.angle(ring.offsets[order[ring.stretches.first]] / landmarks.temporal)
             met = ring.met_by(radius)
+            weights = ring.widths**DOMINANCE * ((WIDEST_ARCADE - abs(bearings)) / FADING).clip(0, 1)
             if sides := _arcades(met, bearings[met]):
                 # Two vessels of nearly one width share the say, so that noise cannot pick one.
-                above, below = (
-                    np.average(bearings[s], weights=ring.widths[s] ** DOMINANCE) for s in sides
-                )
+                above, below = (np.average(bearings[s], weights=weights[s]) for s in sides)
                 angles.append(np.degrees(above - below))
         readings[f"{kind}_temporal_angle_deg"] = (
             _middle(angles)
