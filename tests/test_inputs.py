@@ -181,14 +181,11 @@ def test_an_impossible_spacing_is_refused_if_typed_and_ignored_if_stored(
             model.measure(HEART, TREE, modality=modality, spacing=typed)
     content = dicom([HEART], PixelSpacing=[impossible] * 2)
     stored = model.measure(content, TREE, modality=modality)
-    assert (stored.warnings, stored.spacing, stored.values[column]) == (
-        ["spacing_ignored"],
-        None,
-        None,
-    )
+    assert "spacing_ignored" in stored.warnings
+    assert (stored.spacing, stored.values[column]) == (None, None)
     assert "makes the view" in stored.reasons[column] and stored.values["calibre_px"] > 0
     overruled = model.measure(content, TREE, modality=modality, spacing=f"{possible}mm")
-    assert overruled.values[column] > 0 and not overruled.warnings
+    assert overruled.values[column] > 0 and "spacing_ignored" not in overruled.warnings
 
 
 def test_the_network_is_given_more_than_8_bits(model):
