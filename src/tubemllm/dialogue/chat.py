@@ -21,7 +21,7 @@ from tubemllm.errors import DeclinedError, InputError
 from tubemllm.pipeline.segmentation import Segmentation
 
 LONGEST_PROMPT = 2000  # characters
-LEAST_SURE = 0.7  # the probability of a plan, below which the prompt is declined
+LEAST_SURE = 0.6  # the probability of a plan, below which the prompt is declined
 UNSURE = "I did not understand that. Please put it another way, in English."
 
 
