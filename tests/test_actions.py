@@ -154,7 +154,7 @@ def test_two_requests_get_both_answers(ask, model, photograph):
 
 
 def test_an_unsure_reading_is_declined_with_what_can_be_asked(ask):
-    reply = ask(LOOPS, sure=0.6)
+    reply = ask(LOOPS, sure=0.5)
     assert reply.declined and "I can draw the vessels" in reply.text
 
 

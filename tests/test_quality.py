@@ -17,10 +17,11 @@ NO_VESSELS = {
     "white": lambda eye: eye * 0 + 255,
     "nearly black": lambda eye: (cv2.resize(eye, (512, 512)) / 120 + GRAIN + 2).clip(0).astype("B"),
     "noise": lambda eye: (120 + 10 * GRAIN).astype(np.uint8),
-    "astronaut": lambda eye: data.astronaut(),
-    "cat": lambda eye: data.chelsea(),
-    "cameraman": lambda eye: data.camera(),
-    "rocket": lambda eye: data.rocket(),
+    # None of these is among the pictures that teach the model what is no vessel.
+    "coffee": lambda eye: data.coffee(),
+    "coins": lambda eye: data.coins(),
+    "page": lambda eye: data.page(),
+    "horse": lambda eye: data.horse().astype(np.uint8) * 255,
 }
 
 
@@ -41,8 +42,10 @@ def test_a_given_mask_is_counted_whatever_the_picture(model, vessels):
     assert model.ask("How many loops are in this mask?", ring * 0, ring).value == 1
 
 
-def test_what_was_drawn_can_be_kept():
-    result = TubeMLLM.load(keep_ungradable=True).segment(data.astronaut())
+def test_what_was_drawn_can_be_kept(photograph, monkeypatch):
+    monkeypatch.setattr("tubemllm.models.nano.judgement.LEAST_QUALITY", 1)
+    assert not TubeMLLM.load().segment(photograph).mask.any()
+    result = TubeMLLM.load(keep_ungradable=True).segment(photograph)
     assert (result.status, result.mask.any()) == ("ungradable", True)
 
 

@@ -25,6 +25,8 @@ from tubemllm.cli import main
 from tubemllm.core.config import changed
 from tubemllm.datasets.manifest import read_manifest
 from tubemllm.datasets.tubemdata import SAMPLES, Recipe, TubeMData, build
+from tubemllm.dialogue import actions as do
+from tubemllm.dialogue.actions import spell
 from tubemllm.models.bagel import weights
 from tubemllm.models.bagel.config import BagelConfig
 from tubemllm.models.bagel.learner import plan
@@ -191,8 +193,11 @@ def drive(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("drive")
     build(train[:4] + val[:2], folder, Recipe(samples=2000, network_steps=10, drawn_trees=0))
     samples = map(json.loads, (folder / SAMPLES).read_text().splitlines())
-    wanted = ("draw.vessels", 0, "<draw:vessels>"), ("count.loops", 1, "The")
-    kept = [s for s in samples if (s["intent"], len(s["masks"]), s["reply"][0]) in wanted]
+    wanted = (
+        (0, spell([do.Draw(structure="vessels")])),
+        (1, spell([do.Count(quantity="loops", subject="mask")])),
+    )
+    kept = [s for s in samples if (len(s["masks"]), s["reply"]) in wanted]
     (folder / SAMPLES).write_text("".join(f"{json.dumps(sample)}\n" for sample in kept))
     return TubeMData(folder)
 

@@ -36,6 +36,9 @@ class ModelConfig:
     latent_channels: int = 8  # the mask VAE's
     # Further structures, each a further channel of the latent. They share the vessels' trajectory.
     maps: tuple[str, ...] = ()
+    longest_gap: int = (
+        0  # pixels; shorter breaks in a tidy mask are closed from its own
+    )
     judges: bool = False  # it tells a picture's quality, and which eye it shows
     reply_slots: int = 512  # the reply vocabulary can grow to this without changing a shape
     prompt_encoder: PromptEncoderConfig | None = None
@@ -111,6 +114,7 @@ PRESETS = {
         times=(1.0, 0.5),
         field_width={FUNDUS.name: 768, XRAY.name: 512},
         judges=True,
+        longest_gap=20,
     ),
     # Too small to be of use: it takes the real code path in seconds.
     "debug": ModelConfig(

@@ -26,7 +26,9 @@ from tubemllm.models.nano.encoded_image import EncodedImage, NanoDenoiser, map_l
 from tubemllm.models.nano.engine import PARTS, PROMPT_ENCODER, NanoEngine
 from tubemllm.models.nano.tokenizer import Tokenizer
 from tubemllm.topology import dice
+from tubemllm.topology.faults import label_gaps
 from tubemllm.topology.fragments import loose_fragments, mask_style
+from tubemllm.topology.skeleton import thin
 
 # The logits by which the model must disagree with a given mask to add to it, and to take from it.
 TRUST = {"tidy": (1.0, 4.0), "speckled": (0.0, 0.0)}
@@ -136,7 +138,12 @@ class NanoEncoding:
         steps = self._draw(told, [given.piece], given.encoded).steps
         to_add, to_take = TRUST[style]
         prior = np.where(given.reduced, np.float32(to_take), np.float32(-to_add))
-        return _probability([step + prior for step in steps], reconnect)
+        steps = [step + prior for step in steps]
+        if style == "tidy" and (longest := self.engine.config.longest_gap):
+            logits = self._sampled(VESSELS.name).steps[0]
+            gaps = _short_gaps(steps[-1] > 0, logits > 0, longest)
+            steps = [np.where(gaps, np.maximum(step, logits), step) for step in steps]
+        return _probability(steps, reconnect)
 
     def assess(self, vessels: Callable[[], Prediction]) -> Assessment:
         config = self.engine.config
@@ -166,6 +173,14 @@ class NanoEncoding:
 
 def _probability(steps: list[np.ndarray], reconnect: bool) -> np.ndarray:
     return _sigmoid(_with_fragments(steps[-1], steps[0]) if reconnect else steps[-1])
+
+
+def _short_gaps(mask: np.ndarray, own: np.ndarray, longest: int) -> np.ndarray:
+    """Find the surroundings of the places where `mask` breaks off and `own` runs on."""
+    line = thin(own)
+    stretches, is_gap = label_gaps(mask, line, 2)
+    is_gap &= np.bincount(stretches[line], minlength=len(is_gap)) <= longest
+    return cv2.dilate(is_gap[stretches].view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

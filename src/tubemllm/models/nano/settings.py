@@ -15,6 +15,7 @@ MODEL_SETTINGS = (
     "threshold",
     "attends_to_image",
     "screens_pictures",
+    "longest_gap",
 )
 
 
