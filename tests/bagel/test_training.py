@@ -185,19 +185,24 @@ def test_a_run_that_cannot_work_is_refused_before_it_starts(
     assert not (tmp_path / "run").exists()
 
 
+PROMPTS = "Segment the vessels.", "How many loops are in this mask?"
+
+
 @pytest.fixture(scope="module")
 def drive(shared, tmp_path_factory):
-    """TubeMData of six real photographs, cut to the two requests that a tiny model can hold."""
+    """TubeMData of six real photographs, cut to the two prompts that a tiny model can hold."""
     rows = [row for row in read_manifest(shared / "data/manifest.csv") if row.dataset == "drive"]
     train, val = ([row for row in rows if row.split == split] for split in ("train", "val"))
     folder = tmp_path_factory.mktemp("drive")
-    build(train[:4] + val[:2], folder, Recipe(samples=2000, network_steps=10, drawn_trees=0))
+    build(train[:4] + val[:2], folder, Recipe(samples=6000, network_steps=10, drawn_trees=0))
     samples = map(json.loads, (folder / SAMPLES).read_text().splitlines())
     wanted = (
         (0, spell([do.Draw(structure="vessels")])),
         (1, spell([do.Count(quantity="loops", subject="mask")])),
     )
     kept = [s for s in samples if (len(s["masks"]), s["reply"]) in wanted]
+    kept += [s for s in kept if s["masks"]] * 8  # counts are the rarer by that much
+    kept = [s | {"prompt": PROMPTS[len(s["masks"])], "grades": []} for s in kept]
     (folder / SAMPLES).write_text("".join(f"{json.dumps(sample)}\n" for sample in kept))
     return TubeMData(folder)
 
@@ -220,9 +225,9 @@ def test_real_samples_lower_both_losses_and_the_result_answers(
     assert after["losses"]["text"] < 0.2 * before["losses"]["text"]
     model, source = TubeMLLM.load(tmp_path / "run/model"), drive.sources("val")[0]
     label = source.label("vessels")
-    drawn = model("Segment the vessels.", source.image, modality="fundus")
+    drawn = model(PROMPTS[0], source.image, modality="fundus")
     assert (drawn.declined, drawn.mask.shape) == (False, label.shape)
-    reply = model.ask("How many loops are in this mask?", source.image, label, modality="fundus")
+    reply = model.ask(PROMPTS[1], source.image, label, modality="fundus")
     assert reply.value == topology.count_loops(label) > 0
 
 
