@@ -36,9 +36,7 @@ class ModelConfig:
     latent_channels: int = 8  # the mask VAE's
     # Further structures, each a further channel of the latent. They share the vessels' trajectory.
     maps: tuple[str, ...] = ()
-    longest_gap: int = (
-        0  # pixels; shorter breaks in a tidy mask are closed from its own
-    )
+    longest_gap: int = 0  # pixels; shorter breaks in a tidy mask are closed from its own
     judges: bool = False  # it tells a picture's quality, and which eye it shows
     reply_slots: int = 512  # the reply vocabulary can grow to this without changing a shape
     prompt_encoder: PromptEncoderConfig | None = None
