@@ -11,15 +11,9 @@ from tubemllm.datasets.manifest import read_manifest
 from tubemllm.datasets.tubemdata import Recipe, TubeMData, build
 from tubemllm.imaging.read import read_image, sample_photograph
 from tubemllm.imaging.resize import resize
-from tubemllm.models.nano.config import PACKAGED_MODEL, ModelConfig
 
 settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("quick")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("reads") and not ModelConfig.load(PACKAGED_MODEL).prompt_encoder:
-        pytest.skip("needs a packaged model with a prompt encoder")
 
 
 @pytest.fixture(scope="session")

@@ -38,8 +38,8 @@ def shattered(vessels):
         ("Does it have more than 3 loops?", False),
         ("Does it have at least 3 loops?", True),
         ("fewer than 127 components?", True),
-        pytest.param("Between 5 and 10 loops?", False, marks=pytest.mark.reads),
-        pytest.param("What are the Betti numbers?", (4, 3), marks=pytest.mark.reads),
+        ("Between 5 and 10 loops?", False),
+        ("What are the Betti numbers?", (4, 3)),
     ],
 )
 def test_answers_on_a_given_mask_are_exact(model, photograph, rings, question, value):
@@ -82,10 +82,10 @@ def test_the_choice_follows_the_mask_through_a_swap(model, photograph, vessels, 
         "segment the liver",
         "Which mask is better?",  # there are none
         "这是什么病？",
-        pytest.param("Will I go blind?", marks=pytest.mark.reads),
+        "Will I go blind?",
         "How many loops are in the upper half?",
-        pytest.param("Why are there so many loops?", marks=pytest.mark.reads),
-        pytest.param("Draw the veins and tell me if she has glaucoma.", marks=pytest.mark.reads),
+        "Why are there so many loops?",
+        "Draw the veins and tell me if she has glaucoma.",
         "1 " * 600,  # more pieces than the prompt encoder has positions
     ],
 )
@@ -107,13 +107,11 @@ def test_one_call_gives_text_and_a_mask(model, photograph, shattered):
     assert np.array_equal(reply.mask, model.refine(photograph, shattered).mask)
 
 
-@pytest.mark.reads
 def test_other_structures_may_be_mentioned(model, photograph, vessels):
     reply = model("Segment the retinal vessels. The optic disc is not a vessel.", photograph)
     assert np.array_equal(reply.mask, vessels)
 
 
-@pytest.mark.reads
 def test_a_conversation_is_remembered(model, photograph):
     chat, values = model.chat(photograph), model.measure(photograph).values
     assert chat.send("How tortuous are the veins?").value == values["vein_tortuosity"]
@@ -122,7 +120,6 @@ def test_a_conversation_is_remembered(model, photograph):
     assert chat.send("What can you do?").text.startswith("I can draw the vessels")
 
 
-@pytest.mark.reads
 def test_the_prompt_encoder_is_loaded_with_the_first_prompt(photograph):
     model = TubeMLLM.load()
     model.segment(photograph)
@@ -135,7 +132,7 @@ def test_the_chat_command_answers_each_line(photograph, rings, tmp_path, monkeyp
     paths = [str(tmp_path / f"{name}.png") for name in ("image", "a", "b")]
     for path, pixels in zip(paths, (photograph, np.zeros_like(rings), rings), strict=True):
         Image.fromarray(pixels).save(path)
-    lines = ["How many loops are in mask A?", "", "x" * 3000, "How many loops are in mask B?"]
+    lines = ["How many loops are in mask A?", "", "x" * 3000, "same for B"]
     monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines)))
     assert main(["chat", *paths, "--json"]) == 1
     printed = capsys.readouterr()

@@ -102,7 +102,6 @@ def test_each_frame_has_its_projection_angles(header, expected):
     assert open_picture(dicom([FRAME] * 3, **header)).angles(3) == expected
 
 
-@pytest.mark.reads
 def test_the_sample_cines_lesion_is_its_headline_over_several_frames(shared, model):
     cine = open_picture(shared / "data/dicom/xa_cine_96_frames.dcm")
     values = model.measure(cine).values

@@ -40,15 +40,11 @@ def table(path):
 def test_the_measured_arteries_and_veins_are_those_that_segment_draws(model, photograph, own):
     assert np.array_equal(own.masks["arteries"] | own.masks["veins"], own.mask)
     pipeline, *_ = model.look(photograph)
-    if pipeline.encoding.share("veins") is None:
-        pytest.skip("a model of format 1 draws each kind on its own")
     for name, mask in own.masks.items():
         assert np.array_equal(pipeline.segment(name).mask, mask), name
 
 
 def test_the_sample_is_a_left_eye_centred_on_its_macula(model, own):
-    if "fovea" not in model.model.structures:
-        pytest.skip("a model of format 1 finds no fovea")
     assert (own.values["detected_eye"], own.values["centred_on"]) == ("left", "macula")
     assert own.fovea == pytest.approx((350, 350), abs=25)
     assert not own.warnings

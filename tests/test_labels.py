@@ -69,6 +69,7 @@ def test_a_point_and_an_eye_are_read(tmp_path):
     ("columns", "cells", "message"),
     [
         ("fovea_x,fovea_y", "90,", "fovea_x and fovea_y must be numbers"),
+        ("Fovea X,Fovea Y", "NaN,3", "fovea_x and fovea_y must be numbers"),
         ("eye", "OD", "its eye is 'OD'"),
         ("segments", "a.png", "values from 0 to 25"),
         ("Patient ID", "7", "call it 'group'"),

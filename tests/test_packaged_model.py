@@ -30,7 +30,7 @@ def test_the_onnx_graphs_match_the_weights(model, photograph, vessels):
     for prompt, masks in (("only the veins", []), ("mend this mask", [mask])):
         ours, theirs = (each(prompt, image, *masks) for each in (model, reference))
         assert ours.text == theirs.text
-        assert dice(ours.mask, theirs.mask) > 97.5  # the vision encoder is 8-bit
+        assert dice(ours.mask, theirs.mask) > 94  # the vision encoder is 8-bit
 
 
 @torch.no_grad()

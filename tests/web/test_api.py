@@ -71,7 +71,6 @@ def test_a_photographs_masks_and_fovea_are_corrected(client, photograph):
     assert "other_eye" in found["warnings"]
 
 
-@pytest.mark.reads
 def test_a_conversation_goes_on_from_its_earlier_prompts(client, model, photograph):
     image = client.open(encoded(photograph, "PNG"))
     before = ["What are the Betti numbers of the veins?"]

@@ -59,13 +59,14 @@ def read_manifest(path: Path) -> list[Row]:
     )
     if not header:
         raise InputError(f"{path} has no header with the columns {', '.join(REQUIRED_COLUMNS)}")
-    _refuse_misnamed([name.lower() for name in header], path)
+    header = [name.lower().replace(" ", "_") for name in header]
+    _refuse_misnamed(header, path)
     rows = []
     for number, cells in lines:
         try:
             if cells[0].startswith("#"):
                 raise InputError("it starts with #: delete the row, or the #")
-            row = _row([name.lower() for name in header], cells, path.parent)
+            row = _row(header, cells, path.parent)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         if row.modality in MODALITIES:
@@ -153,8 +154,7 @@ def _points(cells: dict[str, str]) -> dict[str, tuple[float, float]]:
     for name in STRUCTURES:
         pair = [cells.get(f"{name}_{axis}", "").replace(",", ".") for axis in "xy"]
         if any(pair):
-            try:
-                points[name] = float(pair[0]), float(pair[1])
-            except ValueError:
-                raise InputError(f"its {name}_x and {name}_y must be numbers, not {pair}") from None
+            if not all(re.fullmatch(r"-?\d+(\.\d*)?", cell, re.ASCII) for cell in pair):
+                raise InputError(f"its {name}_x and {name}_y must be numbers, not {pair}")
+            points[name] = float(pair[0]), float(pair[1])
     return points
