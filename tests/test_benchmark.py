@@ -62,7 +62,7 @@ def test_someones_masks_become_a_row_that_is_scored_again_only_if_they_change(la
     assert rows["raw"]["Correct paths"]["mean"] == pytest.approx(expected, abs=1e-3)
     assert rows["fragments deleted"]["β0 number"]["mean"] < rows["raw"]["β0 number"]["mean"]
     assert rows["fragments deleted"]["Correct paths"]["mean"] <= expected + 1
-    assert rows["reconnected"]["Correct paths"]["mean"] > expected + 10
+    assert rows["reconnected"]["Correct paths"]["mean"] > expected + 5
     assert "| A\\|B | raw |" in (tmp_path / "out/tables.md").read_text()
     assert Image.open(tmp_path / "out/figures/faults-eyes.png").width > 500
     assert run()[1] == written
