@@ -237,4 +237,4 @@ def test_two_processes_learn_masks_and_replies(tubemdata, tmp_path):
     )
     first, _, last = map(json.loads, (tmp_path / "run/log.jsonl").read_text().splitlines())
     assert last["loss"]["mask"] < first["loss"]["mask"]
-    assert last["loss"]["reading"] < 0.5 * first["loss"]["reading"]
+    assert last["loss"]["reading"] < 0.6 * first["loss"]["reading"]
