@@ -87,6 +87,12 @@ class Context:
         return float((logits[range(len(ids)), ids] - np.logaddexp.reduce(logits, 1)).sum())
 
 
+def softmax(logits: np.ndarray | Sequence[float]) -> np.ndarray:
+    """Turn logits into probabilities. SciPy's would add its import to every start."""
+    odds = np.exp(np.subtract(logits, np.max(logits)))
+    return odds / odds.sum()
+
+
 def padded(texts: Sequence[Sequence[int]]) -> np.ndarray:
     ids = np.full((len(texts), max(map(len, texts))), PADDING, np.int64)
     for row, text in zip(ids, texts, strict=True):

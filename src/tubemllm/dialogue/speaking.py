@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
+from tubemllm.core.context import softmax
 from tubemllm.dialogue import grading
 from tubemllm.dialogue.actions import Action, parse
 from tubemllm.dialogue.grading import Scale

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tubemllm.core.context import softmax
 from tubemllm.core.engine import Engine
 from tubemllm.core.flow import Array
 from tubemllm.core.model import Assessment, Prediction
@@ -41,7 +42,7 @@ def answer_logits(engine: Engine, tokenizer: Tokenizer, hidden: Array) -> Judgem
 
 def assess(logits: Judgement, vessels: Prediction, screens: bool) -> Assessment:
     """Read the answers about one picture. Unless the model `screens`, any vessel will do."""
-    *of_levels, of_other = _softmax(logits.quality)
+    *of_levels, of_other = softmax(logits.quality)
     quality = round(float(LEVELS @ of_levels), 3)
     if screens and of_other > 0.5:
         return Assessment(0.0, NOT_MEDICAL)
@@ -49,9 +50,5 @@ def assess(logits: Judgement, vessels: Prediction, screens: bool) -> Assessment:
         return Assessment(0.0, NO_VESSELS)
     if screens and quality < LEAST_QUALITY:
         return Assessment(0.0, TOO_FEW[vessels.modality])
-    right_eye = float(_softmax(logits.eye)[1]) if vessels.modality == FUNDUS.name else None
+    right_eye = float(softmax(logits.eye)[1]) if vessels.modality == FUNDUS.name else None
     return Assessment(quality, right_eye=right_eye)
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    return np.exp(logits - np.logaddexp.reduce(logits))
